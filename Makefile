@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test check cloud-demo bench pins setup
+
+demo: .venv/.core
+	@$(BIN)/regrade demo
+
+test: setup
+	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(ARGS)
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+cloud-demo: setup
+	$(BIN)/python -m tests.cloud.demo
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate --output-file constraints.txt pyproject.toml $(ARGS)
+
+setup: .venv/.dev
+	@sh scripts/system-packages.sh
+	@PATH="$(CURDIR)/$(BIN):$$PATH" bash tests/rig/install.sh
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@
+
+-include benchmarks/*.mk tests/*/*.mk

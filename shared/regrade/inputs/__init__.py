@@ -1,0 +1,1 @@
+"""Reading what users and targets hand us."""
