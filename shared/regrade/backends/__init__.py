@@ -1,0 +1,1 @@
+"""Implementations of the queue, store and files ports."""

@@ -1,0 +1,190 @@
+"""The store port on SQLite. Several processes may share one file."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock
+from msgspec.json import decode, encode
+
+from regrade.engine.model import Commit, Tally
+from regrade.engine.ports import Ledger, LedgerKind, Progress
+from regrade.engine.run import FORMAT_VERSION, Run, now
+from regrade.errors import StorageError
+
+BUSY_SECONDS = 20.0
+_COMMITS_PER_READ = 8
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY, subject TEXT NOT NULL, created_at REAL NOT NULL,
+    finished INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE INDEX runs_by_subject ON runs (subject, created_at);
+CREATE TABLE commits (
+    run_id TEXT NOT NULL, first INTEGER NOT NULL, jobs INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (run_id, first));
+CREATE TABLE lanes (
+    run_id TEXT NOT NULL, lane INTEGER NOT NULL, progress BLOB NOT NULL,
+    PRIMARY KEY (run_id, lane)) WITHOUT ROWID;
+CREATE TABLE ledgers (
+    kind TEXT NOT NULL, subject TEXT NOT NULL, updated_at TEXT NOT NULL,
+    PRIMARY KEY (kind, subject)) WITHOUT ROWID;
+CREATE TABLE ledger_entries (
+    kind TEXT NOT NULL, subject TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (kind, subject, key)) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        # Switching to WAL does not wait for other processes, so they take turns to open the file.
+        with self._guard(), FileLock(f"{path}.lock", timeout=BUSY_SECONDS):
+            self._db = sqlite3.connect(
+                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise StorageError(f"{path} was written by a newer regrade; upgrade to open it.")
+            # A commit survives a killed process at once. A power cut can lose the last ones,
+            # whole, and resuming repeats them.
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
+            )
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+
+    def create_run(self, run: Run) -> bool:
+        row = (run.id, run.subject, run.created_at.timestamp(), run.finished, encode(run))
+        with self._writing() as db:
+            return db.execute("INSERT OR IGNORE INTO runs VALUES (?,?,?,?,?)", row).rowcount == 1
+
+    def run(self, run_id: str) -> Run | None:
+        return next(iter(self._decoded(Run, "SELECT body FROM runs WHERE id = ?", run_id)), None)
+
+    def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run | None:
+        with self._writing() as db:
+            run = self.run(run_id)
+            changed = run and change(run)
+            if changed:
+                db.execute(
+                    "UPDATE runs SET finished = ?, body = ? WHERE id = ?",
+                    (changed.finished, encode(changed), run_id),
+                )
+            return changed or run
+
+    def runs(
+        self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
+    ) -> Iterator[Run]:
+        query = """
+            SELECT body FROM runs WHERE subject = coalesce(?, subject) AND NOT (? AND finished)
+            ORDER BY created_at DESC LIMIT coalesce(?, -1)"""
+        return iter(self._decoded(Run, query, subject, open_only, limit))
+
+    def delete_run(self, run_id: str) -> None:
+        with self._writing() as db:
+            db.execute("DELETE FROM commits WHERE run_id = ?", (run_id,))
+            db.execute("DELETE FROM lanes WHERE run_id = ?", (run_id,))
+            db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+        # Otherwise the students' work would linger in the write-ahead log.
+        self._select("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def commit(self, commit: Commit) -> int:
+        row = (commit.run_id, commit.first, len(commit.results), encode(commit))
+        with self._writing() as db:
+            if (standing := self.committed(commit.run_id, commit.first)) is not None:
+                return standing
+            db.execute("INSERT INTO commits VALUES (?,?,?,?)", row)
+            tally = self.progress(commit.run_id, commit.lane).tally
+            tally.add(commit.tally)
+            db.execute(
+                "INSERT OR REPLACE INTO lanes VALUES (?,?,?)",
+                (commit.run_id, commit.lane, encode(Progress(tally, now()))),
+            )
+        return len(commit.results)
+
+    def committed(self, run_id: str, first: int) -> int | None:
+        rows = self._select("SELECT jobs FROM commits WHERE run_id=? AND first=?", run_id, first)
+        return rows[0][0] if rows else None
+
+    def commits(self, run_id: str) -> Iterator[Commit]:
+        query = "SELECT body FROM commits WHERE run_id = ? AND first > ? ORDER BY first LIMIT ?"
+        after = -1
+        while page := self._decoded(Commit, query, run_id, after, _COMMITS_PER_READ):
+            yield from page
+            after = page[-1].first
+
+    def progress(self, run_id: str, lane: int | None = None) -> Progress:
+        query = "SELECT progress FROM lanes WHERE run_id = ?"
+        if lane is None:
+            lanes = self._decoded(Progress, query, run_id)
+        else:
+            lanes = self._decoded(Progress, f"{query} AND lane = ?", run_id, lane)
+        total = Progress(Tally(), max((each.last_commit_at for each in lanes), default=None))
+        for each in lanes:
+            total.tally.add(each.tally)
+        return total
+
+    def ledger(self, kind: LedgerKind, subject: str) -> Ledger:
+        where = "WHERE kind = ? AND subject = ?"
+        entries = self._select(f"SELECT key, body FROM ledger_entries {where}", kind, subject)
+        updated = self._select(f"SELECT updated_at FROM ledgers {where}", kind, subject)
+        with self._guard():
+            return Ledger(
+                {key: decode(body) for key, body in entries},
+                datetime.fromisoformat(updated[0][0]) if updated else None,
+            )
+
+    def amend_ledger(
+        self,
+        kind: LedgerKind,
+        subject: str,
+        put: Mapping[str, dict[str, Any]],
+        drop: Iterable[str] = (),
+    ) -> None:
+        with self._writing() as db:
+            db.executemany(
+                "INSERT OR REPLACE INTO ledger_entries VALUES (?,?,?,?)",
+                ((kind, subject, key, encode(entry)) for key, entry in put.items()),
+            )
+            db.executemany(
+                "DELETE FROM ledger_entries WHERE kind = ? AND subject = ? AND key = ?",
+                ((kind, subject, key) for key in drop),
+            )
+            db.execute(
+                "INSERT OR REPLACE INTO ledgers VALUES (?,?,?)", (kind, subject, now().isoformat())
+            )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _decoded(self, kind: type[Any], query: str, *values: object) -> list[Any]:
+        with self._guard():
+            return [decode(body, type=kind) for (body,) in self._db.execute(query, values)]
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        with self._guard():
+            return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._guard(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
+            raise StorageError(f"Cannot use the store {self._path}: {error}") from error

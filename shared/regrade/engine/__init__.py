@@ -1,0 +1,1 @@
+"""The pipeline that every suite runs on: start, work, aggregate."""

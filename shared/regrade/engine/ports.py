@@ -1,0 +1,93 @@
+"""The three things that a backend provides. Each raises `StorageError` when it cannot serve."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import IO, Any, Literal, Protocol
+
+from msgspec import Struct
+
+from regrade.engine.model import Commit, Tally
+from regrade.engine.run import Batch, Run
+
+LedgerKind = Literal["exclusions", "acceptances"]
+
+
+class Ledger(Struct):
+    """Decisions about one subject that outlive its runs."""
+
+    entries: dict[str, dict[str, Any]] = {}
+    updated_at: datetime | None = None
+
+
+class Progress(Struct):
+    tally: Tally
+    last_commit_at: datetime | None = None
+
+
+class Store(Protocol):
+    def create_run(self, run: Run) -> bool:
+        """False, and nothing written, if the id is taken."""
+
+    def run(self, run_id: str) -> Run | None: ...
+
+    def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run | None:
+        """Apply `change` atomically and return the run that then stands, or None if it is gone.
+
+        `change` returns None to leave the run alone, and may be called more than once.
+        """
+
+    def runs(
+        self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
+    ) -> Iterator[Run]:
+        """Newest first. `open_only` keeps those that are not `finished`."""
+
+    def delete_run(self, run_id: str) -> None: ...
+
+    def commit(self, commit: Commit) -> int:
+        """Store the results and add them to the lane's tally, all or nothing.
+
+        If a commit with this `first` exists, it stands. Returns the jobs in the one that stands.
+        """
+
+    def committed(self, run_id: str, first: int) -> int | None:
+        """The number of jobs in the commit that starts at `first`."""
+
+    def commits(self, run_id: str) -> Iterator[Commit]:
+        """In order of `first`, streamed."""
+
+    def progress(self, run_id: str, lane: int | None = None) -> Progress:
+        """Committed work, in one lane or in all."""
+
+    def ledger(self, kind: LedgerKind, subject: str) -> Ledger: ...
+
+    def amend_ledger(
+        self,
+        kind: LedgerKind,
+        subject: str,
+        put: Mapping[str, dict[str, Any]],
+        drop: Iterable[str] = (),
+    ) -> None:
+        """Concurrent amendments of different entries all take effect."""
+
+
+class Files(Protocol):
+    def write(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        """The file appears, whole, only if the block ends without an exception."""
+
+    def read(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
+
+    def delete(self, prefix: str) -> None:
+        """Remove a file, or a folder and all in it. A missing one is no error."""
+
+    def link(self, name: str) -> str:
+        """Where a person finds the file."""
+
+
+class Queue(Protocol):
+    """Delivers at least once, and one batch at a time in each lane."""
+
+    def publish(self, batches: Iterable[Batch]) -> None: ...
+
+    def finished(self, run_id: str) -> None:
+        """Ask for the run to be aggregated."""

@@ -1,0 +1,111 @@
+"""A run: one sample, replayed once.
+
+sampling -> running -> reporting -> completed or incomplete; resuming goes back to the start.
+"""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from regrade.engine.access import Access, EndpointNote
+from regrade.engine.model import Job, Tally
+
+FORMAT_VERSION = 1
+
+RunStatus = Literal["sampling", "running", "reporting", "completed", "incomplete"]
+Verdict = Literal["passed", "failed", "no_verdict"]
+StopKind = Literal["error_threshold", "interrupted", "cancelled", "overdue", "fault"]
+
+
+class Plan(Struct):
+    """The saved sample, from which batches are cut."""
+
+    file: str
+    jobs: int
+    records: int
+    lanes: int
+
+
+class Stop(Struct):
+    kind: StopKind
+    message: str
+
+
+class Closing(Struct):
+    """The totals and the gate's decision, fixed before any report is written."""
+
+    tally: Tally
+    not_run: int
+    verdict: Verdict
+    reason: str
+    gaps: list[tuple[int, int]] = []
+    """Ranges of jobs, end excluded, that had no commit. One that arrives later is not counted."""
+
+    @property
+    def sampled(self) -> int:
+        return self.tally.records + self.not_run
+
+    @property
+    def denominator(self) -> int:
+        return self.sampled - self.tally.skipped
+
+
+class Run(Struct, kw_only=True):
+    id: str
+    suite: str
+    subject: str
+    """What was tested, such as the grader's name. Runs with one subject form a trend."""
+    created_at: datetime
+    updated_at: datetime
+    settings: dict[str, Any]
+    endpoints: dict[str, EndpointNote] = {}
+    trigger: str = "cli"
+    status: RunStatus = "sampling"
+    attempt: int = 1
+    """Goes up with each resume; messages of an earlier attempt are dropped."""
+    plan: Plan | None = None
+    notes: dict[str, Any] = {}
+    """What the suite learnt while sampling."""
+    caveats: list[str] = []
+    """Sentences that every report shows beside the verdict."""
+    stop: Stop | None = None
+    closing: Closing | None = None
+    reports: list[str] = []
+    """Names of the files under `folder`."""
+    format_version: int
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "incomplete")
+
+    @property
+    def folder(self) -> str:
+        return run_folder(self.id)
+
+
+class Batch(Struct):
+    """One message: jobs `first`, `first + 1`, ... of a run."""
+
+    run_id: str
+    attempt: int
+    lane: int
+    lane_jobs: int
+    """The lane is done when it has committed this many jobs."""
+    first: int
+    jobs: list[Job]
+    access: Access
+
+
+def run_folder(run_id: str) -> str:
+    return f"runs/{run_id}"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_run_id() -> str:
+    # Random, not sequential: Firestore slows down on ids that sort by time.
+    return secrets.token_hex(6)

@@ -1,0 +1,209 @@
+"""Start: create a run, sample its records and publish them. Also resume and stop."""
+
+import socket
+import ssl
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from regrade.engine import plan as plans
+from regrade.engine.access import (
+    Access,
+    Endpoint,
+    EndpointNote,
+    Scrubber,
+    check_endpoint,
+    note,
+    redact,
+)
+from regrade.engine.run import FORMAT_VERSION, Run, Stop, new_run_id, now
+from regrade.engine.services import Services
+from regrade.engine.suite import Sampling, Suite
+from regrade.errors import RegradeError, UsageError
+
+if TYPE_CHECKING:
+    from regrade.engine.http import Http
+
+CONNECT_SECONDS = 5.0
+
+
+def start(
+    services: Services,
+    suite: Suite[Any],
+    access: Access,
+    run_id: str | None = None,
+    trigger: str = "cli",
+) -> Run:
+    """If `run_id` exists already, return that run and do nothing else."""
+    _check(services, access)
+    run_id = run_id or new_run_id()
+    run = Run(
+        id=run_id,
+        suite=suite.name,
+        subject=suite.subject,
+        created_at=now(),
+        updated_at=now(),
+        settings=msgspec.to_builtins(suite.settings),
+        endpoints={role: note(endpoint, run_id) for role, endpoint in access.items()},
+        trigger=trigger,
+        format_version=FORMAT_VERSION,
+    )
+    if not services.store.create_run(run):
+        return get_run(services, run_id)
+    try:
+        return _launch(services, suite, run, access)
+    except UsageError:
+        delete(services, run)
+        raise
+
+
+def resume(services: Services, run_id: str, access: Access, new_endpoint: bool = False) -> Run:
+    """Publish whatever has no outcome yet."""
+    run = get_run(services, run_id)
+    if run.status == "completed":
+        raise UsageError(f"Run {run_id} is complete; there is nothing to resume.")
+    _check(services, access)
+    notes = {role: note(endpoint, run_id) for role, endpoint in access.items()}
+    _check_same_endpoints(run, notes, new_endpoint)
+
+    def reopen(run: Run) -> Run | None:
+        if run.status == "completed":
+            return None
+        settings, caveats = run.settings, run.caveats
+        if run.stop and run.stop.kind == "error_threshold":
+            settings = {**settings, "max_error_threshold": 1.0}
+        if any(notes[role].fingerprint != old.fingerprint for role, old in run.endpoints.items()):
+            caveats = [*caveats, "The endpoint changed when this run was resumed."]
+        return replace(
+            run,
+            status="running" if run.plan else "sampling",
+            attempt=run.attempt + 1,
+            endpoints=notes,
+            settings=settings,
+            caveats=caveats,
+            stop=None,
+            closing=None,
+            reports=[],
+        )
+
+    run = change_run(services, run_id, reopen)
+    return run if run.finished else _launch(services, services.suite_of(run), run, access)
+
+
+def stop(services: Services, run_id: str, why: Stop, attempt: int | None = None) -> Run:
+    """Let no more work begin, and have the run closed. The first reason given stands."""
+
+    def mark(run: Run) -> Run | None:
+        too_late = run.stop or run.closing or attempt not in (None, run.attempt)
+        return None if too_late else replace(run, stop=why)
+
+    run = change_run(services, run_id, mark)
+    services.queue.finished(run_id)
+    return run
+
+
+def delete(services: Services, run: Run) -> None:
+    services.files.delete(run.folder)
+    services.store.delete_run(run.id)
+
+
+def get_run(services: Services, run_id: str) -> Run:
+    return _found(services.store.run(run_id), run_id)
+
+
+def change_run(services: Services, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+    def stamped(run: Run) -> Run | None:
+        changed = change(run)
+        return changed and replace(changed, updated_at=now())
+
+    return _found(services.store.update_run(run_id, stamped), run_id)
+
+
+def _found(run: Run | None, run_id: str) -> Run:
+    if run is None:
+        raise UsageError(f"There is no run {run_id!r}; `regrade runs` lists them.")
+    return run
+
+
+def _launch(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
+    attempt = run.attempt
+    try:
+        committed = {}
+        if run.plan:
+            committed = {c.first: c.tally.jobs for c in services.store.commits(run.id)}
+        else:
+            run = _sample(services, suite, run, access)
+        if run.plan is None or run.stop or run.attempt != attempt:
+            return run
+        if sum(committed.values()) >= run.plan.jobs:
+            services.queue.finished(run.id)
+            return run
+        for endpoint in access.values():
+            _check_reachable(endpoint)
+        services.queue.publish(plans.batches(services.files, run, run.plan, access, committed))
+    except UsageError:
+        raise
+    except RegradeError as error:
+        return stop(services, run.id, Stop("fault", Scrubber(access)(str(error))), attempt)
+    return run
+
+
+def _sample(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
+    def http() -> "Http":
+        from regrade.engine.http import Http
+
+        return Http(suite.settings, allowed_hosts=services.allowed_hosts)
+
+    sampling = Sampling(services.store, access, http, caveats=list(run.caveats))
+    plan = plans.save(suite.sample(sampling), services.files, run, suite.settings.lanes)
+
+    def planned(current: Run) -> Run | None:
+        if current.attempt != run.attempt or current.stop:
+            return None
+        return replace(
+            current, status="running", plan=plan, notes=sampling.notes, caveats=sampling.caveats
+        )
+
+    return change_run(services, run.id, planned)
+
+
+def _check(services: Services, access: Access) -> None:
+    for role, endpoint in access.items():
+        name = "endpoint" if role == "target" else f"{role} endpoint"
+        check_endpoint(endpoint, name)
+        host = urlsplit(endpoint.url).hostname
+        if services.allowed_hosts is not None and host not in services.allowed_hosts:
+            raise UsageError(f"{name}: the host {host} is not on this deployment's allowlist")
+
+
+def _check_same_endpoints(run: Run, notes: dict[str, EndpointNote], new_endpoint: bool) -> None:
+    """Outcomes from two graders under one verdict could pass a grader that was half tested."""
+    for role, old in run.endpoints.items():
+        new = notes.get(role)
+        if new is None:
+            raise UsageError(f"Run {run.id} needs its {role} endpoint again ({old.url}).")
+        if new.fingerprint != old.fingerprint and not new_endpoint:
+            raise UsageError(
+                f"Run {run.id} began with another {role} endpoint ({old.url}). If the same"
+                " version has only moved, add --allow_new_endpoint."
+            )
+        given = {name.lower() for name in new.header_names}
+        if missing := [name for name in old.header_names if name.lower() not in given]:
+            raise UsageError(f"Run {run.id} needs its header again: {', '.join(missing)}.")
+
+
+def _check_reachable(endpoint: Endpoint) -> None:
+    """Say so now, instead of retrying every record."""
+    parts = urlsplit(endpoint.url)
+    secure = parts.scheme == "https"
+    address = (parts.hostname or "", parts.port or (443 if secure else 80))
+    try:
+        with socket.create_connection(address, CONNECT_SECONDS) as connection:
+            if secure:
+                context = ssl.create_default_context()
+                context.wrap_socket(connection, server_hostname=parts.hostname).close()
+    except (OSError, UnicodeError) as error:
+        raise RegradeError(f"Cannot reach {redact(endpoint.url)}: {error}.") from error

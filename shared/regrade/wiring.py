@@ -1,0 +1,67 @@
+"""The one place that knows which suites, backends and reports exist."""
+
+import os
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from regrade.backends.embedded.files import FolderFiles
+from regrade.backends.embedded.queue import LocalQueue
+from regrade.backends.embedded.runner import Runner
+from regrade.backends.embedded.store import SqliteStore
+from regrade.engine.services import Services
+from regrade.engine.settings import did_you_mean
+from regrade.engine.suite import Suite
+from regrade.errors import StorageError, UsageError
+from regrade.reports import REPORTS
+
+SUITES = {
+    "replay": "regrade.suites.replay.suite:ReplaySuite",
+    "models": "regrade.suites.models.suite:ModelSuite",
+    "classroom": "regrade.suites.classroom.suite:ClassroomSuite",
+    "onehop": "regrade.suites.onehop.suite:OneHopSuite",
+}
+
+
+def suite_type(name: str) -> type[Suite[Any]]:
+    """A bundled suite, or one that a package offers under the entry point `regrade.suites`."""
+    kind: type[Suite[Any]] = resolve_name(SUITES.get(name) or _installed_suite(name))
+    return kind
+
+
+def _installed_suite(name: str) -> str:
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group="regrade.suites")
+    if name not in installed.names:
+        hint = did_you_mean(name, [*SUITES, *installed.names])
+        raise UsageError(f"suite: there is none called {name!r}{hint}")
+    return installed[name].value
+
+
+def home() -> Path:
+    return Path(os.environ.get("REGRADE_HOME") or ".regrade").expanduser()
+
+
+def local(folder: Path | None = None) -> Runner:
+    """Work in this process. `local().services` is how commands reach the store and files.
+
+    Given a folder, everything stays in it, whatever the environment says.
+    """
+    folder = folder or home()
+    _prepare(folder)
+    queue = LocalQueue()
+    store = SqliteStore(folder / "regrade.sqlite")
+    services = Services(store, FolderFiles(folder), queue, suite_type, REPORTS)
+    return Runner(services, queue, folder / "locks")
+
+
+def _prepare(folder: Path) -> None:
+    try:
+        if not folder.is_dir():
+            # Students' work is kept here: private to the user, and out of version control.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
+        (folder / "locks").mkdir(exist_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot use {folder} as REGRADE_HOME: {error.strerror}") from error
