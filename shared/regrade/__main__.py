@@ -1,0 +1,3 @@
+from regrade.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,98 @@
+"""What every gated command does around a run: progress, report_data.json, summary, exit code."""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from regrade import wiring
+from regrade.backends.embedded.files import write_whole
+from regrade.backends.embedded.runner import Runner, Watcher
+from regrade.cli.options import add_json_flag
+from regrade.cli.progress import ProgressDisplay
+from regrade.engine.access import Access
+from regrade.engine.suite import Suite
+from regrade.engine.view import RunView
+from regrade.errors import RegradeError
+from regrade.reports import console, data
+
+Data = dict[str, Any]
+
+
+def add_output_flags(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+    parser.add_argument(
+        "--report_dir", type=Path, metavar="DIR", help="also copy the run's reports here"
+    )
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    add_output_flags(parser)
+    parser.add_argument(
+        "--cloud", metavar="URL", help="run on a deployed system: the URL of its start function"
+    )
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Wrap a whole command, so that an earlier run's green report can never outlive it."""
+    _save(data.failure_data("The run did not finish."))
+    try:
+        yield
+    except RegradeError as error:
+        _save(data.failure_data(str(error), error.exit_code))
+        raise
+
+
+def execute(
+    suite: Suite[Any], access: Access, args: argparse.Namespace, run_id: str | None = None
+) -> int:
+    """Run a suite where the flags say, inside `reporting`, and return the gate's exit code."""
+    access = suite.access(access)
+    if getattr(args, "cloud", None):
+        from regrade.cli.cloud import run_in_cloud
+
+        return conclude(run_in_cloud(suite, access, args), args)
+    runner = wiring.local()
+    return locally(runner, lambda watch: runner.run(suite, access, watch, run_id), args)
+
+
+def locally(runner: Runner, drive: Callable[[Watcher], RunView], args: argparse.Namespace) -> int:
+    with ProgressDisplay() as progress:
+        view = drive(progress)
+    files = runner.services.files
+    links = {name: files.link(f"{view.run.folder}/{name}") for name in view.run.reports}
+    if args.report_dir:
+        _copy(links, args.report_dir)
+    return conclude({**data.report_data(view), "reports": links}, args)
+
+
+def conclude(report: Data, args: argparse.Namespace) -> int:
+    _save(report)
+    if args.json:
+        print_json(report)
+    else:
+        print(console.summary(report))
+    exit_code: int = report["exit_code"]
+    return exit_code
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.write(data.encode(value).decode())
+
+
+def _save(report: Data) -> None:
+    with write_whole(Path(data.FILE_NAME)) as stream:
+        stream.write(data.encode(report))
+
+
+def _copy(links: dict[str, str], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, source in links.items():
+        if Path(source).is_dir():
+            shutil.copytree(source, folder / name, dirs_exist_ok=True)
+        else:
+            shutil.copyfile(source, folder / name)

@@ -1,0 +1,101 @@
+"""Chooses the command, loads `.env`, and turns errors into one line and an exit code."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from regrade import __version__
+from regrade.errors import RegradeError, UsageError
+
+# Only the chosen command is imported, which keeps start-up short.
+COMMANDS = {
+    "demo": "see a regression caught, with no set-up",
+    "run": "replay past submissions against a grader, and gate the release",
+    "resume": "continue a run that was interrupted",
+    "runs": "list runs, or delete one",
+    "analyze": "explain a run's failures",
+    "compare": "list what newly fails, is fixed and still fails between two runs",
+    "accept": "record changed verdicts as the expected ones",
+    "exclusions": "manage the submissions that runs leave out",
+    "export": "save a sample as JSON Lines, for --from_file",
+    "eval": "run a model test",
+    "grade": "grade students' repositories",
+    "onehop": "run one-hop tests of knowledge services",
+    "suite": "run a suite from another package",
+}
+EXTRAS = {
+    "google": "google",
+    "grpc": "google",
+    "functions_framework": "google",
+    "pydantic": "models",
+    "pytest": "pytest",
+    "biolink_model": "onehop",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _dispatch(argv)
+    except RegradeError as error:
+        return _fail(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        return _fail("interrupted", RegradeError.exit_code)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return RegradeError.exit_code
+    except OSError as error:
+        return _fail(str(error), RegradeError.exit_code)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and (extra := _extra_for(error)):
+            install = f"in regrade's checkout, run: pip install '.[{extra}]'"
+            return _fail(f"this needs the {extra} extra; {install}", UsageError.exit_code)
+        # Python's own exit code would be 1, which means that the target failed the gate.
+        sys.excepthook(type(error), error, error.__traceback__)
+        return RegradeError.exit_code
+
+
+def grade() -> int:
+    return main(["grade", *sys.argv[1:]])
+
+
+def _dispatch(argv: list[str]) -> int:
+    name = argv[0] if argv and argv[0] in COMMANDS else _top_parser().parse_args(argv).command
+    from regrade.cli.options import Parser, load_env_file
+
+    command = import_module(f"regrade.cli.{name}")
+    parser = Parser(prog=f"regrade {name}", description=command.__doc__)
+    command.add_arguments(parser)
+    args = parser.parse_args(argv[1:])
+    # A student's repository is the working directory of `grade`, and must not configure it.
+    if name != "grade":
+        load_env_file()
+    exit_code: int = command.main(args)
+    return exit_code
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="regrade",
+        description="Which students' marks would change, and why, before you deploy a grader.",
+        epilog="Exit codes: 0 passed, 1 failed the gate, 2 bad usage, 3 no verdict.",
+    )
+    parser.add_argument("--version", action="version", version=f"regrade {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose)
+    return parser
+
+
+def _extra_for(error: ModuleNotFoundError) -> str | None:
+    return EXTRAS.get((error.name or "").partition(".")[0])
+
+
+def _fail(message: str, exit_code: int) -> int:
+    from regrade.reports.console import printable
+
+    lines = map(printable, message.split("\n"))
+    print("regrade: error:", "\n".join(lines), file=sys.stderr)
+    return exit_code

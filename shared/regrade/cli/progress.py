@@ -1,0 +1,46 @@
+"""A progress bar on a terminal; elsewhere, a line now and then."""
+
+import logging
+import sys
+import time
+from typing import Any, Self
+
+from regrade.engine.model import Tally
+from regrade.engine.run import Run
+
+LINE_SECONDS = 15.0
+
+log = logging.getLogger("regrade")
+
+
+class ProgressDisplay:
+    def __init__(self) -> None:
+        self._bar: Any = None
+        self._last_line: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def __call__(self, run: Run, tally: Tally) -> None:
+        assert run.plan is not None
+        self.show(run.id, run.plan.records, tally)
+
+    def show(self, run_id: str, sampled: int, tally: Tally) -> None:
+        trouble = f"{tally.failed:,} failed, {tally.errored:,} errored"
+        if self._last_line is None:
+            log.info("Run %s: %s records.", run_id, f"{sampled:,}")
+            self._last_line = time.monotonic()
+            if sys.stderr.isatty():
+                from tqdm import tqdm
+
+                self._bar = tqdm(total=sampled, initial=tally.records, unit=" records", leave=False)
+        if self._bar is not None:
+            self._bar.set_postfix_str(trouble, refresh=False)
+            self._bar.update(tally.records - self._bar.n)
+        elif time.monotonic() - self._last_line >= LINE_SECONDS:
+            log.info("%s of %s done; %s.", f"{tally.records:,}", f"{sampled:,}", trouble)
+            self._last_line = time.monotonic()

@@ -1,0 +1,1 @@
+"""A small grader in two versions, and a made-up history, for `regrade demo`."""

@@ -1,0 +1,1 @@
+"""The kinds of evaluation that ship with regrade."""

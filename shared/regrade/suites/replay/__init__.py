@@ -1,0 +1,1 @@
+"""Replays past submissions against a grader and compares the verdicts."""

@@ -1,0 +1,1 @@
+"""Servers, data and small suites that many tests share."""
