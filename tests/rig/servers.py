@@ -9,7 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.rig.tools import ROOT, installed
+from tests.rig.tools import installed
+from tests.support.needs import ROOT
+from tests.support.postgres import free_port
 
 _START_SECONDS = 60
 
@@ -25,12 +27,6 @@ def environment(*, pubsub=None, storage=None, firestore=None):
         "GCE_METADATA_HOST": nowhere,
         "GCE_METADATA_IP": nowhere,
     }
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager

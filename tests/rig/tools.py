@@ -1,19 +1,10 @@
-"""Where install.sh puts things, and what a test does when one is missing."""
+"""Where install.sh puts things."""
 
-import os
-from pathlib import Path
-
-import pytest
-
-ROOT = Path(__file__).parents[2]
-RIG = Path(os.environ.get("REGRADE_RIG", ROOT / ".rig"))
+from tests.support.needs import ROOT, require
 
 
 def installed(part):
     """The folder of an installed part. Without it the test skips, or fails under CI=true."""
-    if not (RIG / part / "installed").exists():
-        reason = f"the rig has no {part}: run tests/rig/install.sh"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
-    return RIG / part
+    folder = ROOT / ".rig" / part
+    require((folder / "installed").exists(), f"the rig's {part}: run tests/rig/install.sh")
+    return folder
