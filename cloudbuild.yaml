@@ -1,0 +1,29 @@
+# Tests, packages and deploys. infra/deploy.sh prepares the project and submits this build.
+steps:
+  - id: test
+    name: python:3.13-bookworm
+    script: |
+      #!/usr/bin/env bash
+      set -euo pipefail
+      scripts/system-packages.sh
+      make test
+
+  - id: package
+    name: python:3.13-bookworm
+    entrypoint: .venv/bin/python
+    args: [scripts/bundle.py, build/functions]
+
+  - id: init
+    name: hashicorp/terraform:1.11.4
+    dir: infra
+    args: [init, -input=false, "-backend-config=bucket=${PROJECT_ID}-regrade-state"]
+
+  - id: deploy
+    name: hashicorp/terraform:1.11.4
+    dir: infra
+    args: [apply, -input=false, -auto-approve, -lock-timeout=20m, "-var=project_id=${PROJECT_ID}"]
+
+timeout: 3600s
+options:
+  # A build that runs as its own account has to say where its logs go.
+  logging: CLOUD_LOGGING_ONLY

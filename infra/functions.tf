@@ -1,0 +1,100 @@
+locals {
+  # Pub/Sub's maximum. It is also how long a push may take.
+  ack_deadline = 600
+
+  functions = {
+    # Scheduler waits at most 30 minutes for start to sample and publish.
+    start      = { timeout = 1800, memory = "2Gi", concurrency = 8, instances = 5 }
+    worker     = { timeout = local.ack_deadline, memory = "1Gi", concurrency = 16, instances = var.max_worker_instances }
+    aggregator = { timeout = local.ack_deadline, memory = "2Gi", concurrency = 2, instances = 5 }
+  }
+
+  environment = {
+    GCP_PROJECT_ID         = var.project_id
+    FIRESTORE_DATABASE     = local.firestore_database
+    REGRADE_BUCKET         = google_storage_bucket.runs.name
+    REGRADE_RECORDS_TOPIC  = google_pubsub_topic.this["records"].name
+    REGRADE_FINISHED_TOPIC = google_pubsub_topic.this["finished"].name
+    REGRADE_ALLOWED_HOSTS  = jsonencode(var.allowed_hosts)
+    REGRADE_ACK_DEADLINE   = tostring(local.ack_deadline)
+  }
+
+  url = { for name, function in google_cloudfunctions2_function.this : name => function.service_config[0].uri }
+}
+
+resource "google_cloudfunctions2_function" "this" {
+  for_each = local.functions
+
+  name     = "regrade-${each.key}"
+  location = var.region
+
+  build_config {
+    runtime           = "python313"
+    entry_point       = each.key
+    service_account   = local.account_name.build
+    docker_repository = google_artifact_registry_repository.images.id
+
+    source {
+      storage_source {
+        bucket = google_storage_bucket.source.name
+        object = google_storage_bucket_object.bundle[each.key].name
+      }
+    }
+  }
+
+  service_config {
+    service_account_email = local.email[each.key]
+    # Pub/Sub and Scheduler in this project count as internal. Only start is called from outside.
+    ingress_settings = each.key == "start" ? "ALLOW_ALL" : "ALLOW_INTERNAL_ONLY"
+
+    timeout_seconds                  = each.value.timeout
+    available_memory                 = each.value.memory
+    available_cpu                    = "1"
+    max_instance_count               = each.value.instances
+    max_instance_request_concurrency = each.value.concurrency
+    # With fewer threads than requests, a push would spend its deadline waiting for one.
+    environment_variables = merge(local.environment, { THREADS = tostring(each.value.concurrency) })
+
+    dynamic "secret_environment_variables" {
+      for_each = each.key == "start" ? ["DATABASE_URL"] : []
+      content {
+        key        = secret_environment_variables.value
+        project_id = data.google_project.this.number
+        secret     = local.database_url_secret
+        version    = data.google_secret_manager_secret_version.database_url.version
+      }
+    }
+
+    direct_vpc_egress = contains(local.behind_fixed_egress, each.key) ? "VPC_EGRESS_ALL_TRAFFIC" : null
+    dynamic "direct_vpc_network_interface" {
+      for_each = contains(local.behind_fixed_egress, each.key) ? [true] : []
+      content {
+        network    = google_compute_network.egress[0].name
+        subnetwork = google_compute_subnetwork.egress[0].name
+      }
+    }
+  }
+
+  depends_on = [
+    google_artifact_registry_repository_iam_member.build,
+    google_compute_router_nat.egress,
+    google_project_iam_member.build_logs,
+    google_project_iam_member.build_sources,
+    google_secret_manager_secret_iam_member.database_url,
+    google_storage_bucket_iam_member.build,
+  ]
+}
+
+resource "google_cloud_run_service_iam_binding" "invokers" {
+  for_each = {
+    start      = concat([local.member.scheduler], values(local.callers))
+    worker     = [local.member.push]
+    aggregator = [local.member.push, local.member.scheduler]
+  }
+
+  # A binding, not a member: each deployment removes any invoker that was added by hand.
+  service  = google_cloudfunctions2_function.this[each.key].name
+  location = var.region
+  role     = "roles/run.invoker"
+  members  = each.value
+}

@@ -1,0 +1,155 @@
+# Run by tests/infra/test_terraform.py, with terraform.tfvars.example as the settings. That file
+# also checks the resources of these runs against every grant and against the functions' code.
+
+mock_provider "google" {
+  mock_data "google_project" {
+    defaults = { number = "1234" }
+  }
+  mock_data "google_secret_manager_secret_version" {
+    defaults = { version = "7" }
+  }
+}
+
+variables {
+  project_id = "example"
+}
+
+run "example" {
+  assert {
+    condition = alltrue([
+      for topic, function in { records = "worker", finished = "aggregator" } : alltrue([
+        google_pubsub_subscription.push[topic].enable_message_ordering,
+        google_pubsub_subscription.push[topic].push_config[0].push_endpoint == local.url[function],
+        google_pubsub_subscription.push[topic].push_config[0].oidc_token[0].audience == local.url[function],
+        google_pubsub_subscription.push[topic].push_config[0].oidc_token[0].service_account_email == local.email.push,
+      ])
+    ])
+    error_message = "Each topic must push to its function, in order, with a token meant for that function."
+  }
+
+  assert {
+    condition = alltrue([
+      for topic, function in { records = "worker", finished = "aggregator" } : alltrue([
+        google_pubsub_subscription.push[topic].ack_deadline_seconds == 600,
+        google_cloudfunctions2_function.this[function].service_config[0].timeout_seconds == 600,
+        google_cloudfunctions2_function.this[function].service_config[0].environment_variables.REGRADE_ACK_DEADLINE == "600",
+      ])
+    ])
+    error_message = "The subscription, the function and its code must agree on the deadline."
+  }
+
+  assert {
+    condition = alltrue([
+      for subscription in google_pubsub_subscription.push :
+      subscription.dead_letter_policy[0].dead_letter_topic == google_pubsub_subscription.dead_letters.topic &&
+      contains(range(5, 101), subscription.dead_letter_policy[0].max_delivery_attempts) &&
+      subscription.expiration_policy[0].ttl == ""
+    ])
+    error_message = "A subscription must never expire, and must dead-letter to a topic that keeps messages."
+  }
+
+  assert {
+    condition = alltrue([
+      for name, function in google_cloudfunctions2_function.this : alltrue([
+        function.build_config[0].entry_point == name,
+        contains(["python311", "python312", "python313", "python314"], function.build_config[0].runtime),
+        strcontains(function.build_config[0].source[0].storage_source[0].object, filesha256("${var.bundle_dir}/${name}.zip")),
+        function.service_config[0].service_account_email == local.email[name],
+        function.service_config[0].available_cpu == "1",
+        function.service_config[0].environment_variables.THREADS == tostring(function.service_config[0].max_instance_request_concurrency),
+        (function.service_config[0].ingress_settings == "ALLOW_INTERNAL_ONLY") == (name != "start"),
+        function.service_config[0].secret_environment_variables[*].version == tolist(name == "start" ? ["7"] : []),
+        length(function.service_config[0].direct_vpc_network_interface) == 0,
+      ])
+    ])
+    error_message = "Each function runs its own bundle as its own account; only start is reachable or has the database."
+  }
+
+  assert {
+    condition = alltrue([
+      for bucket in [google_storage_bucket.runs, google_storage_bucket.source] :
+      bucket.public_access_prevention == "enforced" && bucket.uniform_bucket_level_access
+    ]) && one(google_storage_bucket.runs.lifecycle_rule[0].condition).age == 90
+    error_message = "Buckets must be private, and students' work must expire."
+  }
+
+  assert {
+    condition = alltrue([
+      google_cloud_scheduler_job.sweep.http_target[0].uri == "${local.url.aggregator}/sweep",
+      google_cloud_scheduler_job.sweep.http_target[0].oidc_token[0].audience == local.url.aggregator,
+      google_cloud_scheduler_job.nightly["compareExpressions"].http_target[0].oidc_token[0].audience == local.url.start,
+      google_cloud_scheduler_job.nightly["compareExpressions"].http_target[0].headers["Content-Type"] == "application/json",
+      google_cloud_scheduler_job.nightly["compareExpressions"].attempt_deadline == "1800s",
+    ])
+    error_message = "Scheduler must call with the service's own URL as audience, and wait as long as start may take."
+  }
+
+  assert {
+    condition     = alltrue([for policy in google_monitoring_alert_policy.this : length(policy.notification_channels) == 1])
+    error_message = "Every alert must reach someone."
+  }
+}
+
+run "every_option" {
+  variables {
+    fixed_egress              = true
+    github                    = { owner_id = 11, repository_ids = [22, 1234567890] }
+    create_firestore_database = false
+    firestore_database        = "marks"
+    existing_indexes          = ["test-results/eval_function_name,timestamp"]
+    nightly_runs = [
+      { name = "a", request = { eval_function_name = "a", sql_limit = "all" } },
+      { name = "b", request = { eval_function_name = "b", eval_function_params = { rtol = 0.5 } }, schedule = "0 1 * * 1" },
+    ]
+  }
+
+  assert {
+    condition     = length(google_firestore_database.this) == 0 && !contains(keys(google_firestore_index.this), "test-results/eval_function_name,timestamp")
+    error_message = "An existing database and its indexes must be left alone."
+  }
+
+  assert {
+    condition = alltrue([
+      for name in ["start", "worker"] :
+      google_cloudfunctions2_function.this[name].service_config[0].direct_vpc_egress == "VPC_EGRESS_ALL_TRAFFIC"
+    ]) && google_compute_router_nat.egress[0].nat_ips == toset([google_compute_address.egress[0].self_link])
+    error_message = "Traffic to the database and the graders must leave from the reserved address."
+  }
+
+  assert {
+    condition = (
+      google_iam_workload_identity_pool_provider.github[0].attribute_condition == "assertion.repository_owner_id == \"11\"" &&
+      toset([for member in google_service_account_iam_binding.github[0].members : basename(member)]) == toset(["22", "1234567890"])
+    )
+    error_message = "Only the listed repositories of the one owner may sign in."
+  }
+
+  assert {
+    condition     = jsondecode(base64decode(google_cloud_scheduler_job.nightly["b"].http_target[0].body)).eval_function_params.rtol == 0.5
+    error_message = "Requests of different shapes must keep their types."
+  }
+}
+
+run "refuses_public_access_leaks_and_silence" {
+  command = plan
+
+  variables {
+    operators      = ["allUsers"]
+    allowed_hosts  = { "grader.example.edu" = ["regrade-database-url"] }
+    alert_emails   = []
+    retention_days = 1
+  }
+
+  expect_failures = [var.operators, var.allowed_hosts, var.nightly_runs, var.retention_days]
+}
+
+run "refuses_a_url_for_a_host_and_a_misspelt_key" {
+  command = plan
+
+  variables {
+    allowed_hosts = { "https://grader.example.edu" = [] }
+    nightly_runs  = [{ name = "a", request = {}, shedule = "0 1 * * *" }]
+  }
+
+  expect_failures = [var.allowed_hosts, var.nightly_runs]
+}
