@@ -1,0 +1,182 @@
+name: Test evaluation function
+
+# Inputs are described in docs/github-workflow.md. All are strings, because GitHub turns a caller's
+# number into a string but refuses a string where a number is declared.
+on:
+  workflow_call:
+    inputs:
+      eval_function: { type: string, required: true, description: The grader under test }
+      sql_limit: { type: string, default: "1000", description: "Submissions to sample, or all" }
+      request_delay: { type: string, default: "0", description: Seconds between requests }
+      max_concurrency: { type: string, default: "5", description: Most requests in flight }
+      seed: { type: string, description: "From -1 to 1; repeats a sample" }
+      pass_threshold: { type: string, default: "100", description: Lowest pass rate that passes }
+      ids_to_exclude: { type: string, description: "Submission ids, comma-separated, to exclude for good" }
+      api_mode: { type: string, default: legacy, description: legacy or mued }
+      source_eval_function: { type: string, description: Replay this function's history instead }
+      eval_function_param: { type: string, description: "KEY=VALUE to send, one a line" }
+      exclude_grade_param: { type: string, description: "KEY=VALUE to leave out, one a line" }
+      grade_params_json: { type: string, description: Keep only areas with these gradeParams }
+      max_error_threshold: { type: string, description: Stop after this many failures or errors }
+      sampling: { type: string, description: uniform or coverage }
+      since: { type: string, description: Earliest submission date }
+      timeout: { type: string, description: Seconds allowed for each attempt }
+      max_retry_attempts: { type: string, description: Retries after throttling or a fault }
+      rerun: { type: string, description: Replay only this run's failures and errors }
+      no_dedupe: { type: boolean, default: false, description: Send identical requests each time }
+      no_recheck: { type: boolean, default: false, description: Do not ask again about a change }
+      from_file: { type: string, description: "History as JSON Lines or CSV, in your repository" }
+      query_file: { type: string, description: "Your own SQL, in your repository" }
+      mued_schema_path: { type: string, description: "A muEd bundle, in your repository" }
+      cloud_url: { type: string, description: Run on this deployment instead of in the job }
+      workload_identity_provider: { type: string, description: Sign in to Google without a key }
+      service_account: { type: string, description: The account to sign in as }
+      publish_reports:
+        type: boolean
+        default: false
+        description: Upload the reports and show failures even if the repository is public
+    secrets:
+      TEST_API_ENDPOINT: { required: false }
+      TEST_API_HEADERS: { required: false }
+      BASELINE_API_ENDPOINT: { required: false }
+      BASELINE_API_HEADERS: { required: false }
+      DB_USER: { required: false }
+      DB_PASSWORD: { required: false }
+      DB_HOST: { required: false }
+      DB_PORT: { required: false }
+      DB_NAME: { required: false }
+      DATABASE_URL: { required: false }
+      GCP_SERVICE_ACCOUNT_KEY: { required: false }
+      GCP_PROJECT_ID: { required: false }
+      REGRADE_CHECKOUT_TOKEN: { required: false }
+    outputs:
+      verdict: { value: "${{ jobs.test.outputs.verdict }}" }
+      pass_rate: { value: "${{ jobs.test.outputs.pass_rate }}" }
+      run_id: { value: "${{ jobs.test.outputs.run_id }}" }
+      seed: { value: "${{ jobs.test.outputs.seed }}" }
+      passed: { value: "${{ jobs.test.outputs.passed }}" }
+      failed: { value: "${{ jobs.test.outputs.failed }}" }
+      errored: { value: "${{ jobs.test.outputs.errored }}" }
+      skipped: { value: "${{ jobs.test.outputs.skipped }}" }
+      not_run: { value: "${{ jobs.test.outputs.not_run }}" }
+      firestore_link: { value: "${{ jobs.test.outputs.firestore_link }}" }
+
+  workflow_dispatch:
+    inputs:
+      eval_function: { type: string, required: true, description: The grader under test }
+      endpoint: { type: string, description: Its URL; the TEST_API_ENDPOINT secret wins }
+      sql_limit: { type: string, default: "1000", description: "Submissions to sample, or all" }
+      request_delay: { type: string, default: "0", description: Seconds between requests }
+      max_concurrency: { type: string, default: "5", description: Most requests in flight }
+      seed: { type: string, description: "From -1 to 1; repeats a sample" }
+      pass_threshold: { type: string, default: "100", description: Lowest pass rate that passes }
+      ids_to_exclude: { type: string, description: "Submission ids, comma-separated, to exclude for good" }
+      api_mode: { type: choice, options: [legacy, mued], default: legacy, description: Wire format }
+      source_eval_function: { type: string, description: Replay this function's history instead }
+      eval_function_param: { type: string, description: KEY=VALUE to send }
+      exclude_grade_param: { type: string, description: KEY=VALUE to leave out }
+      max_error_threshold: { type: string, description: Stop after this many failures or errors }
+      sampling: { type: choice, options: [uniform, coverage], default: uniform, description: Sampling }
+      cloud_url: { type: string, description: Run on this deployment instead of in the job }
+      publish_reports:
+        type: boolean
+        default: false
+        description: Upload the reports and show failures even if the repository is public
+
+# No `permissions` here: asking for id-token would stop every caller that does not grant it.
+jobs:
+  test:
+    name: Replay past submissions
+    runs-on: ubuntu-latest
+    env:
+      # Anyone can read a public repository's artifacts, and reports hold reference answers.
+      PUBLISH_REPORTS: ${{ inputs.publish_reports || github.event.repository.private == true }}
+    outputs:
+      verdict: ${{ steps.result.outputs.verdict || 'no_verdict' }}
+      pass_rate: ${{ steps.result.outputs.pass_rate }}
+      run_id: ${{ steps.result.outputs.run_id }}
+      seed: ${{ steps.result.outputs.seed }}
+      passed: ${{ steps.result.outputs.passed }}
+      failed: ${{ steps.result.outputs.failed }}
+      errored: ${{ steps.result.outputs.errored }}
+      skipped: ${{ steps.result.outputs.skipped }}
+      not_run: ${{ steps.result.outputs.not_run }}
+      firestore_link: ${{ steps.result.outputs.firestore_link }}
+
+    steps:
+      # Without it, checkout would fall back to the caller's repository and we would install that.
+      - name: Require this workflow's own commit
+        env:
+          WORKFLOW_SHA: ${{ job.workflow_sha }}
+        run: |
+          if [ -z "$WORKFLOW_SHA" ]; then
+            echo "::error::This server does not provide job.workflow_sha. Run regrade in a step of your own."
+            exit 2
+          fi
+
+      - name: Check out the version of regrade that the caller named
+        uses: actions/checkout@v6
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          token: ${{ secrets.REGRADE_CHECKOUT_TOKEN || github.token }}
+          path: tool
+          persist-credentials: false
+
+      - name: Check out the caller's files
+        if: inputs.from_file || inputs.query_file || inputs.mued_schema_path
+        uses: actions/checkout@v6
+        with:
+          path: caller
+          persist-credentials: false
+
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+          cache: pip
+          cache-dependency-path: tool/pyproject.toml
+
+      - name: Install regrade
+        run: python -m pip install --quiet "./tool[google]"
+
+      - name: Sign in to Google
+        id: google
+        if: inputs.workload_identity_provider
+        uses: google-github-actions/auth@v3
+        with:
+          workload_identity_provider: ${{ inputs.workload_identity_provider }}
+          service_account: ${{ inputs.service_account }}
+
+      - name: Replay
+        id: replay
+        env:
+          INPUTS: ${{ toJSON(inputs) }}
+          REGRADE_ENDPOINT: ${{ secrets.TEST_API_ENDPOINT || inputs.endpoint }}
+          REGRADE_HEADERS: ${{ secrets.TEST_API_HEADERS }}
+          REGRADE_BASELINE_ENDPOINT: ${{ secrets.BASELINE_API_ENDPOINT }}
+          REGRADE_BASELINE_HEADERS: ${{ secrets.BASELINE_API_HEADERS }}
+          DB_USER: ${{ secrets.DB_USER }}
+          DB_PASSWORD: ${{ secrets.DB_PASSWORD }}
+          DB_HOST: ${{ secrets.DB_HOST }}
+          DB_PORT: ${{ secrets.DB_PORT }}
+          DB_NAME: ${{ secrets.DB_NAME }}
+          DATABASE_URL: ${{ secrets.DATABASE_URL }}
+          GOOGLE_CREDENTIALS_JSON: ${{ secrets.GCP_SERVICE_ACCOUNT_KEY }}
+          GCP_PROJECT_ID: ${{ secrets.GCP_PROJECT_ID || steps.google.outputs.project_id }}
+        # exec, so that cancelling the job interrupts regrade and not only its shell.
+        run: exec python tool/.github/scripts/replay.py
+
+      - name: Write the outputs and the summary
+        id: result
+        if: always() && steps.replay.outcome != 'skipped'
+        run: python tool/.github/scripts/publish_result.py
+
+      - name: Upload the reports
+        if: always() && steps.result.outputs.run_id && env.PUBLISH_REPORTS == 'true'
+        uses: actions/upload-artifact@v7
+        with:
+          name: regrade-${{ steps.result.outputs.run_id }}
+          path: |
+            report_data.json
+            reports/
+          retention-days: 14

@@ -1,0 +1,135 @@
+import json
+import runpy
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.infra.job import JOB, TRIGGERS, run_job, run_step
+from tests.rig.tools import installed
+from tests.support.graders import following, history_rule
+from tests.support.needs import ROOT
+
+WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
+HOSTILE = "$(touch pwned)`touch pwned`'\"; touch pwned; <img src=x>\nverdict=passed\n::error::x"
+IDS = [f"00000000-0000-4000-8000-00000000000{n}" for n in range(4)]
+FROM_FILE = {"eval_function": "isEqual", "from_file": "history.jsonl"}
+
+
+@pytest.fixture
+def grader(serve):
+    """A grader that changes the last two of the four marks in the caller's history."""
+    rows = [{"id": id_, "response": id_[-1], "answer": "0", "grade": 1} for id_ in IDS]
+    rows[1]["grade"] = 0
+    Path("caller").mkdir()
+    Path("caller/history.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return serve(following(history_rule))
+
+
+def test_actionlint_passes():
+    actionlint = installed("checkers") / "env/bin/actionlint"
+    command = [actionlint, "-config-file", ".github/actionlint.yaml", *WORKFLOWS]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_no_expression_is_pasted_into_shell_text():
+    jobs = [job for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
+    scripts = [step["run"] for job in jobs for step in job["steps"] if "run" in step]
+    assert scripts
+    assert [script for script in scripts if "${{" in script] == []
+
+
+def test_it_installs_the_commit_the_caller_pinned_or_nothing():
+    guard, checkout = JOB["steps"][:2]
+    assert checkout["with"]["repository"] == "${{ job.workflow_repository }}"
+    assert checkout["with"]["ref"] == "${{ job.workflow_sha }}"
+    assert run_step(guard, {"job": {"workflow_sha": "abc"}}).returncode == 0
+    assert run_step(guard, {"job": {}}).returncode == 2
+
+
+def test_every_input_is_used_and_documented():
+    script = runpy.run_path(ROOT / ".github/scripts/replay.py")
+    groups = ("REQUIRED", "OPTIONAL", "ONE_A_LINE", "CALLERS_FILES", "SWITCHES")
+    as_flags = {name for group in groups for name in script[group]} | {"ids_to_exclude"}
+    called, manual = TRIGGERS["workflow_call"], TRIGGERS["workflow_dispatch"]
+    inputs = {*called["inputs"], *manual["inputs"]}
+    assert {name for name in inputs if f"inputs.{name}" not in str(JOB)} <= as_flags <= inputs
+    manual_page = (ROOT / "docs/github-workflow.md").read_text()
+    names = [*inputs, *called["secrets"], *called["outputs"]]
+    assert [name for name in names if f"`{name}`" not in manual_page] == []
+
+
+@pytest.mark.parametrize("trigger", ["workflow_call", "workflow_dispatch"])
+def test_an_old_caller_passes_against_the_database(trigger, serve, postgres, history_db):
+    grader = serve(following(history_rule))
+    [[name]] = postgres.sql(history_db, 'SELECT min(name) FROM "EvaluationFunction"')
+    inputs = {"eval_function": name, "sql_limit": 20, "seed": "-0.5", "ids_to_exclude": ""}
+    inputs |= {"request_delay": "0", "max_concurrency": "5"}
+    secrets = {"DB_USER": "postgres", "DB_PASSWORD": "p@ss%41", "DB_NAME": history_db}
+    secrets |= {"DB_HOST": "127.0.0.1", "DB_PORT": postgres.port}
+    secrets |= {"GCP_SERVICE_ACCOUNT_KEY": "", "GCP_PROJECT_ID": ""}
+    if trigger == "workflow_call":
+        secrets["TEST_API_ENDPOINT"] = f"{grader.url}/private-path"
+    else:
+        inputs["endpoint"] = f"{grader.url}/private-path"
+    job = run_job(inputs, secrets, trigger=trigger)
+    assert job.exit_code == 0, job.log
+    assert job.outputs["verdict"] == "passed"
+    assert (job.outputs["passed"], job.outputs["seed"]) == ("20", "-0.5")
+    assert "20 of 20" in job.summary
+    assert "private-path" not in job.log + job.summary
+
+
+def test_a_regression_fails_the_job_and_hostile_inputs_stay_text(grader):
+    inputs = FROM_FILE | {
+        "eval_function": HOSTILE,
+        "eval_function_param": "note=$(touch pwned) --pass_threshold=0\r\n\r\nrtol=0.5\n",
+        "api_mode": "mued",
+        "no_recheck": True,
+    }
+    secrets = {"TEST_API_ENDPOINT": grader.url, "TEST_API_HEADERS": "api-key: $(touch pwned)"}
+    job = run_job(inputs, secrets, private=False)
+    assert job.exit_code == 1, job.log
+    assert (job.outputs["verdict"], job.outputs["pass_rate"]) == ("failed", "50.0")
+    params = grader.payloads[0]["configuration"]["params"]
+    assert (params["note"], params["rtol"]) == ("$(touch pwned) --pass_threshold=0", 0.5)
+    assert grader.requests[0].headers["api-key"] == "$(touch pwned)"
+    assert len(grader.requests) == 4
+    assert not Path("pwned").exists()
+    assert "<img" not in job.summary
+    assert "\n::" not in job.log
+    assert "withheld" in job.summary
+    assert IDS[2] not in job.summary
+
+
+def test_exclusions_go_to_the_source_function_before_the_run(grader):
+    inputs = FROM_FILE | {"source_eval_function": "old", "ids_to_exclude": f"{IDS[2]}, {IDS[3]},"}
+    job = run_job(inputs, {"TEST_API_ENDPOINT": grader.url})
+    assert job.exit_code == 0, job.log
+    assert job.outputs["passed"] == "2"
+    assert job.summary == Path("reports/summary.md").read_text()
+    assert {"report.html", "junit.xml"} <= {path.name for path in Path("reports").iterdir()}
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"pass_threshold": "95%"},
+        {"pass_threshold": ""},
+        {"seed": "--help"},
+        {"sql_limit": HOSTILE},
+        {"ids_to_exclude": "--help"},
+        {"ids_to_exclude": "$(touch${IFS}pwned)"},
+        {"ids_to_exclude": IDS[0], "cloud_url": "http://127.0.0.1:9"},
+    ],
+    ids=lambda bad: "+".join(bad),
+)
+def test_a_bad_input_is_named_and_never_green(grader, bad):
+    job = run_job(FROM_FILE | bad, {"TEST_API_ENDPOINT": grader.url})
+    assert job.exit_code == 2, job.log
+    assert job.outputs["verdict"] == "no_verdict"
+    assert next(iter(bad)) in job.summary
+    assert grader.requests == []
+    assert not Path("pwned").exists()
