@@ -1,6 +1,7 @@
 """The one way that regrade calls a server: paced, retried and bounded."""
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -25,6 +26,7 @@ MAX_REPLY_BYTES = 10_000_000
 PROBING_RETRIES = 10
 JSON_HEADERS = {"Content-Type": "application/json"}
 
+log = logging.getLogger("regrade")
 _parse_url = lru_cache(maxsize=64)(URL)
 
 
@@ -118,18 +120,20 @@ class Http:
                 if used >= retries:
                     message = self._explain(error)
                     raise TargetError("ConnectionError", message, retries_attempted=used) from None
-                wait = -1.0
+                wait, used = self._backoff(used), used + 1
             else:
                 asked = wait_after(response)
                 if asked is None or asked > LONGEST_WAIT_SECONDS:
                     return response
-                if self._pace.backing_off and probes < PROBING_RETRIES:
-                    probes, used = probes + 1, used - 1
-                elif used >= retries:
+                wait = self._backoff(used) if asked < 0 else _jitter(asked)
+                if self._pace.take_blame(wait, response.status == 429) and probes < PROBING_RETRIES:
+                    probes += 1
+                elif used < retries:
+                    used += 1
+                else:
                     return response
-                wait = asked
-            await asyncio.sleep(self._backoff(max(0, used)) if wait < 0 else _jitter(wait))
-            used += 1
+            log.debug("Retrying a request to %s in %.1f s.", address.host, wait)
+            await asyncio.sleep(wait)
 
     async def _attempt(
         self,
@@ -140,7 +144,7 @@ class Http:
         max_bytes: int,
     ) -> Response:
         await self._pace.enter()
-        began, throttled = time.perf_counter(), True
+        began, overloaded = time.perf_counter(), True
         try:
             async with self._session.request(
                 method, url, data=body, headers=headers, allow_redirects=False
@@ -153,11 +157,11 @@ class Http:
                         reply.close()
                         message = f"The reply is over the limit of {max_bytes:,} bytes."
                         raise TargetError("Reply Too Large", message)
-            throttled = reply.status in RETRY_STATUSES
+            overloaded = reply.status in RETRY_STATUSES
             ms = (time.perf_counter() - began) * 1000
             return Response(reply.status, b"".join(chunks), reply.headers, ms)
         finally:
-            self._pace.leave(time.perf_counter() - began, throttled)
+            self._pace.leave(time.perf_counter() - began, overloaded)
 
     def _backoff(self, used: int) -> float:
         first = max(FIRST_BACKOFF_SECONDS, self._settings.request_delay)
