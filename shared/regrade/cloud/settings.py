@@ -1,0 +1,70 @@
+"""What a deployment tells its functions. Terraform sets each variable named here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+import msgspec
+
+from regrade.errors import UsageError
+
+REQUIRED = (
+    "GCP_PROJECT_ID",
+    "REGRADE_BUCKET",
+    "REGRADE_RECORDS_TOPIC",
+    "REGRADE_FINISHED_TOPIC",
+    "REGRADE_ALLOWED_HOSTS",
+    "REGRADE_ACK_DEADLINE",
+)
+VARIABLES = (*REQUIRED, "FIRESTORE_DATABASE")
+
+
+@dataclass(frozen=True)
+class CloudSettings:
+    project: str
+    database: str
+    bucket: str
+    records_topic: str
+    finished_topic: str
+    allowed_hosts: Mapping[str, list[str]]
+    """Each host that students' work may go to, and the secrets that a caller may name for it."""
+    ack_deadline: float
+
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> Self:
+        if missing := [name for name in REQUIRED if not env.get(name)]:
+            raise UsageError(f"The deployment does not set {', '.join(missing)}.")
+        hosts = _decoded(env, "REGRADE_ALLOWED_HOSTS", dict[str, list[str]])
+        seconds = Annotated[float, msgspec.Meta(gt=0, le=600)]
+        return cls(
+            project=env["GCP_PROJECT_ID"],
+            database=env.get("FIRESTORE_DATABASE") or "(default)",
+            bucket=env["REGRADE_BUCKET"],
+            records_topic=env["REGRADE_RECORDS_TOPIC"],
+            finished_topic=env["REGRADE_FINISHED_TOPIC"],
+            allowed_hosts={host.lower(): secrets for host, secrets in hosts.items()},
+            ack_deadline=_decoded(env, "REGRADE_ACK_DEADLINE", seconds),
+        )
+
+    @property
+    def commit_seconds(self) -> float:
+        """Short, so that progress shows and a cancelled run stops soon."""
+        return self.ack_deadline / 20
+
+    @property
+    def work_seconds(self) -> float:
+        """What is left of the deadline is for a cold start, the commit and the publish."""
+        return self.ack_deadline * 0.7
+
+    @property
+    def patience(self) -> timedelta:
+        """A run is overdue after this long without a commit: time for a push and a redelivery."""
+        return timedelta(seconds=3 * self.ack_deadline)
+
+
+def _decoded(env: Mapping[str, str], name: str, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(env[name], type=kind)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{name}: {error}") from None
