@@ -1,6 +1,6 @@
 """What a suite tells reports, and what reports read. All text is plain; reports escape it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,8 @@ class Table(Struct):
     title: str
     columns: list[str]
     rows: list[list[str | Cell]]
+    on_console: bool = False
+    """Also printed in the console's summary."""
 
 
 class Bars(Struct):
@@ -32,24 +34,82 @@ class Bars(Struct):
     unit: str = ""
 
 
+class Rates(Struct):
+    """Where failures concentrate. Without one, the page draws its own by source."""
+
+    title: str
+    rows: list[tuple[str, int, int]]
+    """A label, how many of its records failed or errored, and out of how many."""
+
+
+class Cause(Struct):
+    """Failed or errored records that probably have one explanation."""
+
+    id: str
+    what: str
+    where: str = ""
+    """What sets them apart from the records that passed."""
+    records: int = 0
+    requests: int = 0
+    passing: int | None = None
+    """Records that `where` also describes, and that passed."""
+    example: str = ""
+    command: str = ""
+    """Settles the whole group."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.what}: {self.where}" if self.where else self.what
+
+
+class Doubt(Struct):
+    """A failure that is worth reading before the others."""
+
+    text: str
+    record: str
+    source: str
+
+
 class Summary(Struct):
     lines: list[str] = []
     """Sentences for the console and the top of each report."""
-    panels: list[Table | Bars] = []
+    panels: list[Table | Bars | Rates] = []
     data: dict[str, Any] = {}
     """More keys for report_data.json."""
     next_command: str = ""
+    veto: str = ""
+    """A reason why a run that met the threshold has failed all the same."""
+    unchecked: str = ""
+    """A reason why a run that met the threshold has no verdict all the same."""
+    causes: list[Cause] = []
+    """Most records first."""
+    cause_of: Callable[[Result, Outcome], str] | None = None
+    """The id of the cause of a failed or errored outcome."""
+    doubts: list[Doubt] = []
+    source_name: str = "Source"
+    """What `Record.source` is, as a column heading."""
+    diff_names: tuple[str, str] = ("Expected", "Actual")
+    """Headings for the two sides of `Detail.diff`."""
+    merge_alike: bool = False
+    """Outcomes of one request that differ only in their ids share a row of the page."""
+    csv_commands: list[str] = []
+    """Commands that read the page's CSV of ticked rows, which is called `ticked.csv`."""
 
 
 class Detail(Struct):
     """One outcome, as a person reads it."""
 
     fields: dict[str, str] = {}
-    """Shown side by side: the response and the answer, the old grade and the new."""
+    """Shown side by side: the response and the answer, the old grade and the new.
+
+    The first four are columns of the page's table; the rest appear when the row is opened.
+    """
     diff: tuple[str, str] | None = None
     """Expected and actual text."""
     command: str = ""
     """A shell command that repeats the request, with the endpoint as `$ENDPOINT`."""
+    doubt: str = ""
+    """Why to read this one first."""
 
 
 @dataclass

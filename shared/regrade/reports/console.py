@@ -7,7 +7,7 @@ from typing import Any
 from regrade.engine.gate import percent
 
 VERDICT_WORDS = {"passed": "PASSED", "failed": "FAILED", "no_verdict": "NO VERDICT"}
-_OUTCOMES = ("passed", "failed", "errored", "skipped", "not_run")
+OUTCOMES = ("passed", "failed", "errored", "skipped", "not_run")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|##(?=\[)|^\s*::")
 
 
@@ -28,19 +28,39 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def summary(data: Mapping[str, Any]) -> str:
+def rate(data: Mapping[str, Any]) -> str:
+    return f"{percent(data['pass_rate'])} ({data['passed']:,} of {data['denominator']:,})"
+
+
+def amount(value: float, unit: str = "") -> str:
+    number = f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value:.3g}"
+    return f"{number}{unit}" if unit in ("", "%") else f"{number} {unit.strip()}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def doubt_line(doubt: Mapping[str, Any]) -> str:
+    return f"{doubt['text']} ({doubt['source']})" if doubt["source"] else doubt["text"]
+
+
+def summary(data: Mapping[str, Any], top: int = 3) -> str:
     """The closing words of a run, from its report_data.json."""
-    return "\n".join(printable(line) for line in _summary_lines(data))
+    return "\n".join(printable(line) for line in _summary_lines(data, top))
 
 
-def _summary_lines(data: Mapping[str, Any]) -> Iterable[str]:
-    rate = f"{percent(data['pass_rate'])} ({data['passed']:,} of {data['denominator']:,})"
-    yield f"{VERDICT_WORDS[data['verdict']]}  {data['subject']}  {rate}"
+def _summary_lines(data: Mapping[str, Any], top: int) -> Iterable[str]:
+    yield f"{VERDICT_WORDS[data['verdict']]}  {data['subject']}  {rate(data)}"
     yield f"  {data['reason']}"
-    counts = [f"{data[name]:,} {name.replace('_', ' ')}" for name in _OUTCOMES if data[name]]
+    counts = [f"{data[name]:,} {name.replace('_', ' ')}" for name in OUTCOMES if data[name]]
     if counts:
         yield f"  {data['sampled']:,} sampled: {', '.join(counts)}."
     yield from (f"  {line}" for line in (*data["caveats"], *data["summary"]))
+    for rows in data["tables"]:
+        yield ""
+        yield from (f"  {line}" for line in table(rows).split("\n"))
+    yield from _cause_lines(data, top)
     yield ""
     yield f"Run:     {data['run_id']}"
     if page := data.get("reports", {}).get("report.html"):
@@ -49,3 +69,20 @@ def _summary_lines(data: Mapping[str, Any]) -> Iterable[str]:
         yield f"Console: {data['firestore_link']}"
     if data["next_command"]:
         yield f"Next:    {data['next_command']}"
+
+
+def _cause_lines(data: Mapping[str, Any], top: int) -> Iterable[str]:
+    if causes := data["causes"][:top]:
+        total = data["cause_count"]
+        yield ""
+        yield "Causes:" if total == len(causes) else f"Largest {len(causes)} of {total:,} causes:"
+        width = len(f"{causes[0]['records']:,}")
+        for cause in causes:
+            title = ": ".join(filter(None, (cause["what"], cause["where"])))
+            yield f"  {cause['records']:>{width},}  {title}  [group {cause['id']}]"
+            if cause["example"]:
+                yield f"  {'':{width}}  such as {cause['example']}"
+    if doubts := data["doubts"][:top]:
+        yield ""
+        yield "Check first:"
+        yield from (f"  {doubt_line(doubt)}" for doubt in doubts)

@@ -6,9 +6,11 @@ import msgspec
 
 from regrade.engine import gate
 from regrade.engine.run import FORMAT_VERSION
-from regrade.engine.view import RunView
+from regrade.engine.view import RunView, Table
+from regrade.reports.records import cell_text
 
 FILE_NAME = "report_data.json"
+MAX_CAUSES = 10
 
 
 def report_data(view: RunView) -> dict[str, Any]:
@@ -51,6 +53,14 @@ def report_data(view: RunView) -> dict[str, Any]:
         "firestore_link": None,
         "caveats": run.caveats,
         "summary": view.summary.lines,
+        "tables": [
+            [panel.columns, *([cell_text(cell) for cell in row] for row in panel.rows)]
+            for panel in view.summary.panels
+            if isinstance(panel, Table) and panel.on_console
+        ],
+        "causes": msgspec.to_builtins(view.summary.causes[:MAX_CAUSES]),
+        "cause_count": len(view.summary.causes),
+        "doubts": msgspec.to_builtins(view.summary.doubts),
         "next_command": _next_command(view),
     }
 

@@ -1,0 +1,77 @@
+"""summary.md: short enough for a CI job summary or a comment on a pull request."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from regrade.engine.view import Bars, Cell, Rates, RunView, Table
+from regrade.reports import console
+from regrade.reports.data import report_data
+from regrade.reports.records import cell_text
+
+FILE_NAME = "summary.md"
+MAX_ROWS = 10
+MAX_COLUMNS = 12
+MAX_CELL = 160
+MAX_LINE = 1_000
+
+_MARKS = {"passed": "\u2705", "failed": "\u274c", "no_verdict": "\u26a0\ufe0f"}
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!#]|^[-+=]|(?<=^\d)[.)]")
+# GitHub makes mentions, emoji and links of text that is escaped, but not of text with a joiner.
+_LINKED = re.compile(r"(@|#|:|www|GH)(?=[\w/.\\+-])", re.IGNORECASE)
+
+
+def write(view: RunView, stream: IO[bytes]) -> None:
+    stream.write("\n\n".join(_blocks(view)).encode(errors="backslashreplace") + b"\n")
+
+
+def text(plain: str, width: int = MAX_LINE) -> str:
+    """One line that renders as it reads."""
+    escaped = _MARKUP.sub(r"\\\g<0>", console.printable(plain, width))
+    return _LINKED.sub(r"\1&#8288;", escaped)
+
+
+def _blocks(view: RunView) -> Iterator[str]:
+    data, summary = report_data(view), view.summary
+    verdict = data["verdict"]
+    yield f"## {_MARKS[verdict]} {console.VERDICT_WORDS[verdict]}: {text(data['subject'])}"
+    yield f"**{console.rate(data)}** {text(data['reason'])}"
+    yield from (f"> **Note:** {text(caveat)}" for caveat in data["caveats"])
+    counted = ("sampled", *console.OUTCOMES)
+    headings = [name.replace("_", " ").capitalize() for name in counted]
+    yield _table(headings, [[f"{data[name]:,}" for name in counted]])
+    if summary.lines:
+        yield "\n".join(f"- {text(line)}" for line in summary.lines)
+    if summary.doubts:
+        yield "### Check first"
+        yield "\n".join(f"- {text(console.doubt_line(each))}" for each in data["doubts"])
+    if summary.causes:
+        yield "### Causes"
+        rows = [[f"{c.records:,}", c.what, c.where, c.example, c.id] for c in summary.causes]
+        yield _table(["Records", "What changed", "Where", "Example", "Group"], rows)
+    for panel in summary.panels:
+        yield f"### {text(panel.title)}"
+        yield _panel(panel)
+    details = [f"Run {data['run_id']}", *(f"{k} {url}" for k, url in data["endpoints"].items())]
+    yield text(", ".join(details) + ".")
+    if data["next_command"]:
+        yield f"Next:\n\n    {console.printable(data['next_command'])}"
+
+
+def _panel(panel: Table | Bars | Rates) -> str:
+    if isinstance(panel, Table):
+        return _table(panel.columns, panel.rows)
+    if isinstance(panel, Bars):
+        return _table(["", ""], [[k, console.amount(v, panel.unit)] for k, v in panel.bars])
+    return _table(["", "Failed or errored"], [[k, f"{n:,} of {m:,}"] for k, n, m in panel.rows])
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> str:
+    def line(cells: Sequence[str | Cell]) -> str:
+        plain = map(cell_text, cells[:MAX_COLUMNS])
+        return f"| {' | '.join(text(each, MAX_CELL) for each in plain)} |"
+
+    lines = [line(columns), "|" + "---|" * len(columns[:MAX_COLUMNS]), *map(line, rows[:MAX_ROWS])]
+    if len(rows) > MAX_ROWS or len(columns) > MAX_COLUMNS:
+        lines.append(f"\nCut from {len(rows):,} rows of {len(columns):,} columns; see report.html.")
+    return "\n".join(lines)

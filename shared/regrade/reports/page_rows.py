@@ -1,0 +1,123 @@
+"""The page's records, streamed as JSON in one pass that also gathers latencies."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from regrade.engine.model import Outcome, Result
+from regrade.engine.view import RunView
+from regrade.reports import records
+
+MAX_TEXT = 20_000
+MAX_COMMAND = 100_000
+# However full the page is, every cause gets this many rows.
+ROWS_PER_CAUSE = 10
+
+
+@dataclass
+class Room:
+    rows: int
+    size: int
+    left_out: int = 0
+    """Records that did not fit."""
+
+    @property
+    def full(self) -> bool:
+        return self.rows <= 0 or self.size <= 0
+
+
+TROUBLE_ROOM = (50_000, 60_000_000)
+OTHER_ROOM = (5_000, 15_000_000)
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """page.js reads these by position."""
+
+    ids: list[str]
+    status: str
+    source: str
+    cause: str
+    labels: tuple[str, ...]
+    findings: list[tuple[str, str]]
+    measurements: dict[str, float] | None
+    fields: dict[str, str]
+    diff: list[str] | None
+    command: str
+    doubt: str
+
+
+class Rows:
+    def __init__(self, view: RunView) -> None:
+        self._view = view
+        self._encode = msgspec.json.Encoder().encode
+        self._rows_of_cause: Counter[str] = Counter()
+        self._doubted = {doubt.record for doubt in view.summary.doubts}
+        self._latencies = array("f")
+        self.trouble, self.others = Room(*TROUBLE_ROOM), Room(*OTHER_ROOM)
+
+    def lines(self) -> Iterator[str]:
+        """One JSON array a line, safe inside a script element."""
+        merge = self._view.summary.merge_alike
+        for result in self._view.results():
+            if result.ms is not None:
+                self._latencies.append(result.ms)
+            if result.request is None and result.reply is None and _all_plain(result):
+                continue
+            outcomes = result.outcomes
+            rows = records.alike(outcomes) if merge else [(each, [each.id]) for each in outcomes]
+            for outcome, ids in rows:
+                if line := self._line(result, outcome, ids):
+                    yield line
+
+    def latency(self) -> dict[str, float]:
+        """Nearest-rank percentiles, once `lines` is exhausted."""
+        ordered = sorted(self._latencies)
+        shares = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100} if ordered else {}
+        return {name: ordered[math.ceil(len(ordered) * n / 100) - 1] for name, n in shares.items()}
+
+    def _line(self, result: Result, outcome: Outcome, ids: list[str]) -> str:
+        room, cause, owed = self.others, "", False
+        if outcome.status in records.TROUBLE:
+            room = self.trouble
+            if cause_of := self._view.summary.cause_of:
+                cause = cause_of(result, outcome)
+            self._rows_of_cause[cause] += 1
+            owed = self._rows_of_cause[cause] <= ROWS_PER_CAUSE or outcome.id in self._doubted
+        if room.full and not owed:
+            room.left_out += len(ids)
+            return ""
+        line = self._encode(self._row(result, outcome, ids, cause)).replace(b"<", b"\\u003c")
+        room.rows -= 1
+        room.size -= len(line)
+        return line.decode() + "\n"
+
+    def _row(self, result: Result, outcome: Outcome, ids: list[str], cause: str) -> Row:
+        detail = records.detail(self._view.suite, result, outcome)
+        findings = [(each.type, _cut(each.message)) for each in outcome.findings]
+        return Row(
+            ids,
+            outcome.status,
+            outcome.source,
+            cause,
+            outcome.labels,
+            [("Skipped", outcome.reason), *findings] if outcome.reason else findings,
+            outcome.measurements,
+            {name: _cut(text) for name, text in detail.fields.items()},
+            [_cut(text) for text in detail.diff] if detail.diff else None,
+            # Half a command would repeat another request.
+            detail.command if len(detail.command) <= MAX_COMMAND else "",
+            detail.doubt,
+        )
+
+
+def _all_plain(result: Result) -> bool:
+    outcomes = result.outcomes
+    return outcomes[0].plain_pass if len(outcomes) == 1 else all(o.plain_pass for o in outcomes)
+
+
+def _cut(text: str) -> str:
+    return records.cut(text, MAX_TEXT)
