@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
 import msgspec
-from msgspec import inspect
 
 from regrade.engine.access import Access, Endpoint, parse_headers
-from regrade.engine.settings import field_help, validate
+from regrade.engine.settings import field_help, typed, validate
 from regrade.errors import UsageError
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -89,26 +88,26 @@ def read_settings(
             # CI gives an unset secret as an empty variable.
             value = os.environ.get(about["env"], "").strip() or None
         if value is not None:
-            values[field.name] = _typed(value, field.type)
+            values[field.name] = typed(value, field.type)
     return validate({**values, **(extra or {})}, kind)
 
 
-def _typed(value: Any, annotation: Any) -> Any:
-    if isinstance(value, str) and not _takes_text(inspect.type_info(annotation)):
-        for number in (int, float):
-            try:
-                return number(value)
-            except ValueError:
-                continue
-    return value
+def pairs(given: list[str] | None, flag: str) -> list[tuple[str, str]]:
+    """The values of a repeatable KEY=VALUE flag, split at the first `=`."""
+    found = []
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise UsageError(f"{flag}: expected KEY=VALUE, got {text!r}")
+        found.append((key, value))
+    return found
 
 
-def _takes_text(kind: inspect.Type) -> bool:
-    if isinstance(kind, inspect.Metadata):
-        return _takes_text(kind.type)
-    if isinstance(kind, inspect.UnionType):
-        return any(map(_takes_text, kind.types))
-    return isinstance(kind, inspect.StrType)
+def json_or_text(value: str) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError):
+        return value
 
 
 def add_header_flag(parser: argparse.ArgumentParser) -> None:

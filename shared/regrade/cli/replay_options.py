@@ -1,15 +1,13 @@
 """The flags that choose a sample of history, for every command that draws one."""
 
 import argparse
-import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from regrade.cli.options import add_settings, read_settings
+from regrade.cli.options import add_settings, json_or_text, pairs, read_settings
 from regrade.errors import UsageError
-from regrade.inputs import jsontext
 from regrade.inputs.text import read_text
 from regrade.suites.replay import mued
 from regrade.suites.replay.settings import ReplaySettings
@@ -48,10 +46,10 @@ def read_replay_settings(
     if not args.eval_function_name and not defaults:
         raise UsageError("--eval_function_name is required")
     extra: dict[str, Any] = {}
-    for key, value in _pairs(args.exclude_grade_param, "exclude_grade_param"):
+    for key, value in pairs(args.exclude_grade_param, "exclude_grade_param"):
         extra.setdefault("exclude_grade_params", {}).setdefault(key, []).append(value)
-    for key, value in _pairs(args.eval_function_param, "eval_function_param"):
-        extra.setdefault("eval_function_params", {})[key] = _json_or_text(value)
+    for key, value in pairs(args.eval_function_param, "eval_function_param"):
+        extra.setdefault("eval_function_params", {})[key] = json_or_text(value)
     if args.query_file:
         extra["query"] = read_text(args.query_file, MAX_QUERY_BYTES)
         if not extra["query"].strip():
@@ -65,21 +63,3 @@ def read_replay_settings(
     ):
         settings.mued_schemas = mued.read_bundle(Path(bundle))
     return settings
-
-
-def _pairs(given: list[str] | None, flag: str) -> list[tuple[str, str]]:
-    pairs = []
-    for text in given or ():
-        key, equals, value = text.partition("=")
-        if not key or not equals:
-            raise UsageError(f"{flag}: expected KEY=VALUE, got {text!r}")
-        pairs.append((key, value))
-    return pairs
-
-
-def _json_or_text(value: str) -> Any:
-    try:
-        jsontext.parse_exact(value)
-    except (ValueError, RecursionError):
-        return value
-    return json.loads(value)

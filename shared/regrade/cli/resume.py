@@ -6,6 +6,7 @@ from regrade import wiring
 from regrade.backends.embedded.runner import Runner
 from regrade.cli.execute import add_output_flags, locally, reporting
 from regrade.cli.options import add_endpoint_flags, read_endpoints
+from regrade.engine.access import Access, Endpoint
 from regrade.engine.run import Run
 from regrade.engine.start import get_run
 from regrade.errors import UsageError
@@ -27,8 +28,19 @@ def main(args: argparse.Namespace) -> int:
         runner = wiring.local()
         run = get_run(runner.services, args.run_id) if args.run_id else _latest_unfinished(runner)
         access = runner.services.suite_of(run).access(read_endpoints(args))
+        access = _only_what_it_had(run, access)
         moved = args.allow_new_endpoint
         return locally(runner, lambda watch: runner.resume(run.id, access, watch, moved), args)
+
+
+def _only_what_it_had(run: Run, access: Access) -> Access:
+    """The environment may hold another target's endpoint and keys."""
+    kept = {}
+    for role in access.keys() & run.endpoints.keys():
+        names = {name.lower() for name in run.endpoints[role].header_names}
+        headers = {k: v for k, v in access[role].headers.items() if k.lower() in names}
+        kept[role] = Endpoint(access[role].url, headers)
+    return kept
 
 
 def _latest_unfinished(runner: Runner) -> Run:

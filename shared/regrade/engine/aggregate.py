@@ -1,5 +1,6 @@
 """Aggregate: fix the totals and the verdict, write the reports, and only then finish the run."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -54,16 +55,24 @@ def open_view(services: Services, run: Run) -> RunView:
         except StorageError:
             raise
         except Exception as error:
-            reason = f"The run could not be summarised: {type(error).__name__}: {error}"
-            view.closing = replace(run.closing, verdict="no_verdict", reason=reason)
-            view.summary = Summary()
+            failure = f"The run could not be summarised: {type(error).__name__}: {error}"
+            view.summary = Summary([failure], unchecked=failure)
+    # A suite can only take a green away.
+    if view.closing.verdict == "passed" and view.summary.veto:
+        view.closing = replace(view.closing, verdict="failed", reason=view.summary.veto)
+    elif view.closing.verdict == "passed" and view.summary.unchecked:
+        view.closing = replace(view.closing, verdict="no_verdict", reason=view.summary.unchecked)
     return view
 
 
-def sweep(services: Services, patience: timedelta) -> list[str]:
+def sweep(
+    services: Services, patience: timedelta, triggers: Collection[str] | None = None
+) -> list[str]:
     """Stop each run that has made no progress for so long, so that it gets closed."""
     overdue = []
     for run in list(services.store.runs(open_only=True)):
+        if triggers is not None and run.trigger not in triggers:
+            continue
         last_commit = services.store.progress(run.id).last_commit_at or run.updated_at
         if now() - max(run.updated_at, last_commit) >= patience:
             why = Stop("overdue", "The run stopped making progress; it can be resumed.")
@@ -98,7 +107,8 @@ def _count(services: Services, run: Run) -> Closing:
     if overlap or reached > jobs or bool(gaps) != (not_run > 0):
         reason = "The stored outcomes do not match the sample."
         return Closing(tally, max(0, not_run), "no_verdict", reason, gaps)
-    verdict, reason = gate.decide(tally, sampled, run.settings["pass_threshold"], run.stop)
+    threshold = run.settings["pass_threshold"] if services.suite_type(run.suite).gated else None
+    verdict, reason = gate.decide(tally, sampled, threshold, run.stop)
     return Closing(tally, max(0, not_run), verdict, reason, gaps)
 
 

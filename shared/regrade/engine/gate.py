@@ -26,26 +26,31 @@ def percent(rate: float) -> str:
     return f"{Decimal(repr(rate)).normalize():f}%"
 
 
-def decide(tally: Tally, sampled: int, threshold: float, stop: Stop | None) -> tuple[Verdict, str]:
+def decide(
+    tally: Tally, sampled: int, threshold: float | None, stop: Stop | None
+) -> tuple[Verdict, str]:
+    """With no threshold, failures are the run's product, and only a missing judgement is bad."""
     denominator = sampled - tally.skipped
-    not_run = sampled - tally.records
-    needed = percent(threshold)
-    if not_run < 0:
-        return "no_verdict", f"The store holds {tally.records:,} outcomes for {sampled:,} records."
-    if not_run or (stop and not sampled):
-        why = stop.message if stop else "Some outcomes are missing."
+    if tally.records != sampled or (stop and not sampled):
+        if stop is None:
+            return "no_verdict", "The stored outcomes do not match the sample."
         best_case = denominator - tally.failed
-        if stop and stop.kind == "error_threshold" and not meets(best_case, denominator, threshold):
-            return "failed", f"{why} The pass rate can no longer reach {needed}."
-        return "no_verdict", why
+        hopeless = threshold and not meets(best_case, denominator, threshold)
+        if stop.kind == "error_threshold" and hopeless:
+            return "failed", f"{stop.message} The pass rate can no longer meet the threshold."
+        return "no_verdict", stop.message
     if not sampled:
         return "no_verdict", "Nothing was sampled, so nothing was checked."
     if not tally.passed + tally.failed:
-        why = "the target gave no answer" if tally.errored else "every record was skipped"
+        why = "no answer was had" if tally.errored else "every record was skipped"
         return "no_verdict", f"Nothing was judged: {why}."
+    if threshold is None:
+        if tally.errored:
+            return "no_verdict", f"{tally.errored:,} of {sampled:,} could not be judged."
+        return "passed", "Every record was judged."
     if meets(tally.passed, denominator, threshold):
-        return "passed", f"The pass rate meets the threshold of {needed}."
-    return "failed", f"The pass rate is below the threshold of {needed}."
+        return "passed", f"The pass rate meets the threshold of {percent(threshold)}."
+    return "failed", f"The pass rate is below the threshold of {percent(threshold)}."
 
 
 def wilson(successes: float, trials: float, z: float = 1.959964) -> tuple[float, float]:

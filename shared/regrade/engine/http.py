@@ -6,28 +6,24 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import aiohttp
-from yarl import URL
-
-from regrade import __version__
 from regrade.engine.pace import Pace
 from regrade.engine.settings import Settings
 from regrade.errors import TargetError
 from regrade.inputs import jsontext
 
+if TYPE_CHECKING:
+    from regrade.engine.transport import Transport
+
 RETRY_STATUSES = frozenset({424, 429, 502, 503, 504})
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 120.0
-CONNECT_SECONDS = 10.0
 MAX_REPLY_BYTES = 10_000_000
 PROBING_RETRIES = 10
 JSON_HEADERS = {"Content-Type": "application/json"}
 
 log = logging.getLogger("regrade")
-_parse_url = lru_cache(maxsize=64)(URL)
 
 
 class Response(NamedTuple):
@@ -78,23 +74,17 @@ class Http:
         pace: Pace | None = None,
         allowed_hosts: Collection[str] | None = None,
     ) -> None:
+        self.pace = pace or Pace(settings.request_delay)
         self._settings = settings
-        self._pace = pace or Pace(settings.request_delay)
         self._allowed_hosts = allowed_hosts
+        self._transport: Transport | None = None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"regrade/{__version__}"},
-            timeout=aiohttp.ClientTimeout(
-                total=self._settings.timeout, sock_connect=CONNECT_SECONDS
-            ),
-        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        if self._transport:
+            await self._transport.close()
 
     async def request(
         self,
@@ -105,77 +95,57 @@ class Http:
         *,
         max_bytes: int = MAX_REPLY_BYTES,
         retries: int | None = None,
+        resend: bool = True,
         wait_after: Callable[[Response], float | None] = standard_wait,
     ) -> Response:
-        """The final response, whatever its status. Redirects are not followed."""
-        address = _parse_url(url)
+        """The final response, whatever its status. Redirects are not followed.
+
+        Without `resend`, a request that may have arrived is not sent again after a fault.
+        """
+        transport = self._transport or self._open()
+        address = transport.address(url)
         if self._allowed_hosts is not None and address.host not in self._allowed_hosts:
             raise TargetError("Host Not Allowed", f"{address.host} is not on the allowlist.")
         retries = self._settings.max_retry_attempts if retries is None else retries
         used = probes = 0
         while True:
+            await self.pace.enter()
+            began, overloaded = time.perf_counter(), True
             try:
-                response = await self._attempt(method, address, body, headers, max_bytes)
-            except (aiohttp.ClientError, OSError) as error:
-                if used >= retries:
-                    message = self._explain(error)
-                    raise TargetError("ConnectionError", message, retries_attempted=used) from None
+                reply = await transport.send(method, address, body, headers, max_bytes, resend)
+                response = Response(*reply, ms=(time.perf_counter() - began) * 1000)
+                overloaded = response.status in RETRY_STATUSES
+            except ConnectionError as error:
+                if used >= retries or not resend:
+                    fault = TargetError("ConnectionError", str(error), retries_attempted=used)
+                    raise fault from None
                 wait, used = self._backoff(used), used + 1
             else:
                 asked = wait_after(response)
                 if asked is None or asked > LONGEST_WAIT_SECONDS:
                     return response
                 wait = self._backoff(used) if asked < 0 else _jitter(asked)
-                if self._pace.take_blame(wait, response.status == 429) and probes < PROBING_RETRIES:
+                if self.pace.take_blame(wait, response.status == 429) and probes < PROBING_RETRIES:
                     probes += 1
                 elif used < retries:
                     used += 1
                 else:
                     return response
+            finally:
+                self.pace.leave(time.perf_counter() - began, overloaded)
             log.debug("Retrying a request to %s in %.1f s.", address.host, wait)
             await asyncio.sleep(wait)
 
-    async def _attempt(
-        self,
-        method: str,
-        url: URL,
-        body: bytes | None,
-        headers: Mapping[str, str] | None,
-        max_bytes: int,
-    ) -> Response:
-        await self._pace.enter()
-        began, overloaded = time.perf_counter(), True
-        try:
-            async with self._session.request(
-                method, url, data=body, headers=headers, allow_redirects=False
-            ) as reply:
-                chunks, size = [], 0
-                while chunk := await reply.content.readany():
-                    chunks.append(chunk)
-                    size += len(chunk)
-                    if size > max_bytes:
-                        reply.close()
-                        message = f"The reply is over the limit of {max_bytes:,} bytes."
-                        raise TargetError("Reply Too Large", message)
-            overloaded = reply.status in RETRY_STATUSES
-            ms = (time.perf_counter() - began) * 1000
-            return Response(reply.status, b"".join(chunks), reply.headers, ms)
-        finally:
-            self._pace.leave(time.perf_counter() - began, overloaded)
+    def _open(self) -> "Transport":
+        # Importing aiohttp takes a fifth of a second, which a run that sends nothing is spared.
+        from regrade.engine.transport import Transport
+
+        self._transport = Transport(self._settings.timeout)
+        return self._transport
 
     def _backoff(self, used: int) -> float:
         first = max(FIRST_BACKOFF_SECONDS, self._settings.request_delay)
         return _jitter(min(first * (1 << used), LONGEST_WAIT_SECONDS))
-
-    def _explain(self, error: Exception) -> str:
-        # Only known-safe text: other aiohttp errors repeat the URL, which is a secret.
-        if isinstance(error, aiohttp.ConnectionTimeoutError):
-            return f"No connection within {CONNECT_SECONDS:g} s."
-        if isinstance(error, TimeoutError):
-            return f"No complete answer within {self._settings.timeout:g} s."
-        if isinstance(error, aiohttp.ClientConnectorError):
-            return str(error)
-        return f"The connection failed ({type(error).__name__})."
 
 
 def _jitter(seconds: float) -> float:

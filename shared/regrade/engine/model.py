@@ -6,13 +6,14 @@ from typing import Any, Literal, Self
 from msgspec import Struct, field
 
 Status = Literal["passed", "failed", "errored", "skipped"]
-Category = Literal["errors", "network_errors", "feedback_warnings", "parsing_warnings"]
+Category = Literal["errors", "network_errors", "feedback_warnings", "parsing_warnings", "warnings"]
 CATEGORIES: tuple[Category, ...] = (
     "errors",
     "network_errors",
     "feedback_warnings",
     "parsing_warnings",
 )
+"""The categories of a grader replay. Other suites may also use plain `warnings`."""
 
 
 class Record(Struct, array_like=True, gc=False):

@@ -3,6 +3,7 @@
 sampling -> running -> reporting -> completed or incomplete; resuming goes back to the start.
 """
 
+import re
 import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from regrade.engine.access import Access, EndpointNote
 from regrade.engine.model import Job, Tally
+from regrade.errors import UsageError
 
 FORMAT_VERSION = 1
 
@@ -104,6 +106,13 @@ def run_folder(run_id: str) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def checked_run_id(run_id: str) -> str:
+    """An id names a folder and a Firestore document."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
+        raise UsageError(f"run id: expected up to 100 letters, digits, _, . or -, got {run_id!r}")
+    return run_id
 
 
 def new_run_id() -> str:

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, inspect
 
 from regrade.errors import UsageError
 
@@ -108,6 +108,25 @@ def validate(values: Mapping[str, Any], kind: type[S]) -> S:
         expects = field_help(fields[name].type).get("expects")
         detail = f"expected {expects}, got {values[name]!r:.80}" if expects else problem
         raise UsageError(f"{name}: {detail}") from None
+
+
+def typed(value: Any, annotation: Any) -> Any:
+    """Text as a number, for a field that takes no text. `1` and `1.0` stay different."""
+    if isinstance(value, str) and not _takes_text(inspect.type_info(annotation)):
+        for number in (int, float):
+            try:
+                return number(value)
+            except ValueError:
+                continue
+    return value
+
+
+def _takes_text(kind: inspect.Type) -> bool:
+    if isinstance(kind, inspect.Metadata):
+        return _takes_text(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return any(map(_takes_text, kind.types))
+    return isinstance(kind, inspect.StrType)
 
 
 def did_you_mean(name: str, known: list[str]) -> str:

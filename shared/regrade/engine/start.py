@@ -3,7 +3,7 @@
 import socket
 import ssl
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -19,13 +19,11 @@ from regrade.engine.access import (
     note,
     redact,
 )
-from regrade.engine.run import FORMAT_VERSION, Run, Stop, new_run_id, now
+from regrade.engine.http import Http
+from regrade.engine.run import FORMAT_VERSION, Run, Stop, checked_run_id, new_run_id, now
 from regrade.engine.services import Services
 from regrade.engine.suite import Sampling, Suite
 from regrade.errors import RegradeError, UsageError
-
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
 
 CONNECT_SECONDS = 5.0
 
@@ -39,7 +37,7 @@ def start(
 ) -> Run:
     """If `run_id` exists already, return that run and do nothing else."""
     _check(services, access)
-    run_id = run_id or new_run_id()
+    run_id = checked_run_id(run_id) if run_id else new_run_id()
     run = Run(
         id=run_id,
         suite=suite.name,
@@ -152,9 +150,7 @@ def _launch(services: Services, suite: Suite[Any], run: Run, access: Access) -> 
 
 
 def _sample(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
-    def http() -> "Http":
-        from regrade.engine.http import Http
-
+    def http() -> Http:
         return Http(suite.settings, allowed_hosts=services.allowed_hosts)
 
     sampling = Sampling(services.store, access, http, caveats=list(run.caveats))

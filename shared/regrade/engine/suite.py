@@ -4,17 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from regrade.engine.access import Access
+from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Record, Result
 from regrade.engine.ports import Store
 from regrade.engine.settings import Settings
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.inputs.jsontext import as_text
-
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
 
 S = TypeVar("S", bound=Settings)
 
@@ -40,7 +39,7 @@ class Sampling:
 
     store: Store
     access: Access
-    http: Callable[[], "Http"]
+    http: Callable[[], Http]
     """For `async with sampling.http() as http`, inside the suite's own `asyncio.run`."""
     notes: dict[str, Any] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
@@ -53,6 +52,8 @@ class Suite(ABC, Generic[S]):
     settings_type: type[S]
     local_only: ClassVar[str] = ""
     """A reason why the cloud must refuse this suite."""
+    gated: ClassVar[bool] = True
+    """False where failures are the product, as a class's marks are: no threshold applies."""
     keeps_passes: bool = False
     """Store the request and reply of plain passes too."""
 
@@ -69,7 +70,7 @@ class Suite(ABC, Generic[S]):
         """Yield each distinct request once, with its records. Bad input is a `UsageError`."""
 
     @abstractmethod
-    def connect(self, access: Access, http: "Http") -> AbstractAsyncContextManager[Target]:
+    def connect(self, access: Access, http: Http) -> AbstractAsyncContextManager[Target]:
         """Open the target. Every lane in the process shares it."""
 
     def access(self, given: Access) -> Access:
@@ -95,4 +96,8 @@ class Suite(ABC, Generic[S]):
 
     def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
         """More files to keep with the run's reports, by relative name."""
+        return ()
+
+    def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
+        """Files for the user's own folders, written when a local run ends."""
         return ()

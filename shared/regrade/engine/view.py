@@ -1,6 +1,7 @@
 """What a suite tells reports, and what reports read. All text is plain; reports escape it."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from regrade.engine.run import Closing, Run
 
 if TYPE_CHECKING:
     from regrade.engine.suite import Suite
+
+TROUBLE = ("failed", "errored")
 
 
 class Cell(Struct):
@@ -40,6 +43,27 @@ class Rates(Struct):
     title: str
     rows: list[tuple[str, int, int]]
     """A label, how many of its records failed or errored, and out of how many."""
+
+
+class RateCounter:
+    """Counts the rows of a `Rates`. Skipped records are left out, as in the pass rate."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, label: str, status: str, records: int = 1) -> None:
+        self._counts[label, status] += records
+
+    def rows(self) -> list[tuple[str, int, int]]:
+        """Every label, with the most trouble first."""
+        counts, rows = self._counts, []
+        for label in {label for label, status in counts if status != "skipped"}:
+            bad = sum(counts[label, status] for status in TROUBLE)
+            rows.append((label, bad, bad + counts[label, "passed"]))
+        return sorted(rows, key=lambda row: (-row[1], row[2], row[0]))
+
+    def panel(self, title: str) -> Rates:
+        return Rates(title, [row for row in self.rows() if row[1]])
 
 
 class Cause(Struct):
@@ -77,6 +101,10 @@ class Summary(Struct):
     data: dict[str, Any] = {}
     """More keys for report_data.json."""
     next_command: str = ""
+    veto: str = ""
+    """A reason to fail a run that met the threshold, such as one model of several missing it."""
+    unchecked: str = ""
+    """A reason why a run that met the threshold has no verdict: a check that did not happen."""
     veto: str = ""
     """A reason why a run that met the threshold has failed all the same."""
     unchecked: str = ""
@@ -135,3 +163,16 @@ class RunView:
         for result in self.results():
             for outcome in result.outcomes:
                 yield result, outcome
+
+
+def alike(outcomes: Iterable[Outcome]) -> list[tuple[Outcome, list[str]]]:
+    """Neighbours that differ only in their ids, as the first of them and all the ids."""
+    merged: list[tuple[Outcome, list[str]]] = []
+    previous = None
+    for each in outcomes:
+        same = (each.status, each.source, each.expected, each.labels, each.findings)
+        if same != previous:
+            previous = same
+            merged.append((each, []))
+        merged[-1][1].append(each.id)
+    return merged

@@ -11,15 +11,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from regrade.backends.embedded.files import write_whole
 from regrade.backends.embedded.queue import LocalQueue
 from regrade.engine import start as engine
 from regrade.engine.access import Access, Scrubber
 from regrade.engine.aggregate import aggregate, open_view
 from regrade.engine.model import Tally
-from regrade.engine.run import Run, Stop, new_run_id
+from regrade.engine.run import Run, Stop, checked_run_id, new_run_id
 from regrade.engine.services import Services
 from regrade.engine.suite import Suite
 from regrade.engine.view import RunView
+from regrade.engine.work import Shift, open_worker, run_wanting
 from regrade.errors import RegradeError, UsageError
 
 COMMIT_SECONDS = 2.0
@@ -46,7 +48,7 @@ class Runner:
         watch: Watcher = _unwatched,
         run_id: str | None = None,
     ) -> RunView:
-        run_id = run_id or new_run_id()
+        run_id = checked_run_id(run_id) if run_id else new_run_id()
         if self.services.store.run(run_id):
             raise UsageError(f"There is already a run {run_id}.")
         return self._drive(
@@ -76,7 +78,7 @@ class Runner:
     ) -> RunView:
         with self._claim(run_id):
             try:
-                with _sigterm_as_ctrl_c():
+                with sigterm_as_ctrl_c():
                     run = begin()
                     if run.plan and not run.stop and not run.finished:
                         self._work(run, access, watch)
@@ -85,7 +87,11 @@ class Runner:
             finally:
                 self.queue.clear()
             view = aggregate(self.services, run_id)
-            return view or open_view(self.services, engine.get_run(self.services, run_id))
+            view = view or open_view(self.services, engine.get_run(self.services, run_id))
+            for path, content in view.suite.exports(view) if view.run.plan else ():
+                with write_whole(path) as stream:
+                    stream.write(content)
+            return view
 
     def _work(self, run: Run, access: Access, watch: Watcher) -> None:
         try:
@@ -94,8 +100,6 @@ class Runner:
             engine.stop(self.services, run.id, Stop("fault", Scrubber(access)(str(error))))
 
     async def _lanes(self, run: Run, access: Access, watch: Watcher) -> None:
-        from regrade.engine.work import Shift, open_worker, run_wanting
-
         assert run.plan is not None
         async with open_worker(self.services, run, access, Shift(COMMIT_SECONDS)) as worker:
 
@@ -133,7 +137,7 @@ class Runner:
 
 
 @contextmanager
-def _sigterm_as_ctrl_c() -> Iterator[None]:
+def sigterm_as_ctrl_c() -> Iterator[None]:
     """CI systems cancel a job with SIGTERM."""
     if threading.current_thread() is not threading.main_thread():
         yield

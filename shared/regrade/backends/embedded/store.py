@@ -116,6 +116,11 @@ class SqliteStore:
         rows = self._select("SELECT jobs FROM commits WHERE run_id=? AND first=?", run_id, first)
         return rows[0][0] if rows else None
 
+    def commit_at(self, run_id: str, first: int) -> Commit:
+        query = "SELECT body FROM commits WHERE run_id = ? AND first = ?"
+        found: Commit = self._decoded(Commit, query, run_id, first)[0]
+        return found
+
     def commits(self, run_id: str) -> Iterator[Commit]:
         query = "SELECT body FROM commits WHERE run_id = ? AND first > ? ORDER BY first LIMIT ?"
         after = -1

@@ -54,6 +54,8 @@ class ReplaySettings(Settings, kw_only=True):
     rerun: Annotated[str | None, about("replay only the failures and errors of this run")] = None
     no_dedupe: Annotated[bool, about("send identical requests once per submission")] = False
     no_recheck: Annotated[bool, about("do not ask again when a verdict changes")] = False
+    keep_passes: bool = False
+    """Store the request and reply of passes too, for callers that show them."""
     max_error_threshold: ErrorThreshold = 50
 
     def __post_init__(self) -> None:

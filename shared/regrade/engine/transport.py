@@ -1,0 +1,78 @@
+"""One attempt at one request, through aiohttp."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import aiohttp
+from yarl import URL
+
+from regrade import __version__
+from regrade.errors import TargetError
+
+CONNECT_SECONDS = 10.0
+
+
+class Transport:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self.address = lru_cache(maxsize=64)(URL)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": f"regrade/{__version__}"},
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(
+        self,
+        method: str,
+        url: URL,
+        body: bytes | None,
+        headers: Mapping[str, str] | None,
+        max_bytes: int,
+        resend: bool,
+    ) -> tuple[int, bytes, Mapping[str, str]]:
+        """Status, body and headers; or a `ConnectionError` whose text is safe to store."""
+        chunks, size = [], 0
+        try:
+            async with self._session.request(
+                method,
+                url,
+                data=body,
+                headers=headers,
+                allow_redirects=False,
+                middlewares=None if resend else (_only_once,),
+            ) as reply:
+                while chunk := await reply.content.readany():
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    if size > max_bytes:
+                        reply.close()
+                        message = f"The reply is over the limit of {max_bytes:,} bytes."
+                        raise TargetError("Reply Too Large", message)
+        except (aiohttp.ClientError, OSError) as error:
+            raise ConnectionError(self._explain(error)) from None
+        return reply.status, b"".join(chunks), reply.headers
+
+    def _explain(self, error: Exception) -> str:
+        # Only known-safe text: other aiohttp errors repeat the URL, which is a secret.
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return f"No connection within {CONNECT_SECONDS:g} s."
+        if isinstance(error, TimeoutError):
+            return f"No complete answer within {self._timeout:g} s."
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return str(error)
+        return f"The connection failed ({type(error).__name__})."
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a GET, PUT or DELETE by itself when it sees one of these two errors."""
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        raise aiohttp.ClientConnectionError from error
