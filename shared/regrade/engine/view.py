@@ -105,10 +105,6 @@ class Summary(Struct):
     """A reason to fail a run that met the threshold, such as one model of several missing it."""
     unchecked: str = ""
     """A reason why a run that met the threshold has no verdict: a check that did not happen."""
-    veto: str = ""
-    """A reason why a run that met the threshold has failed all the same."""
-    unchecked: str = ""
-    """A reason why a run that met the threshold has no verdict all the same."""
     causes: list[Cause] = []
     """Most records first."""
     cause_of: Callable[[Result, Outcome], str] | None = None

@@ -45,13 +45,32 @@ def doubt_line(doubt: Mapping[str, Any]) -> str:
     return f"{doubt['text']} ({doubt['source']})" if doubt["source"] else doubt["text"]
 
 
-def summary(data: Mapping[str, Any], top: int = 3) -> str:
+def headline(data: Mapping[str, Any]) -> str:
+    return f"{VERDICT_WORDS[data['verdict']]}  {data['subject']}  {rate(data)}"
+
+
+def show(lines: Iterable[str]) -> None:
+    print("\n".join(map(printable, lines)))
+
+
+def summary(data: Mapping[str, Any]) -> str:
     """The closing words of a run, from its report_data.json."""
-    return "\n".join(printable(line) for line in _summary_lines(data, top))
+    where = {
+        "Run": data["run_id"],
+        "Report": data.get("reports", {}).get("report.html"),
+        "Console": data.get("firestore_link"),
+        "Next": data["next_command"],
+    }
+    return "\n".join(map(printable, (*findings(data), *places(where))))
 
 
-def _summary_lines(data: Mapping[str, Any], top: int) -> Iterable[str]:
-    yield f"{VERDICT_WORDS[data['verdict']]}  {data['subject']}  {rate(data)}"
+def places(where: Mapping[str, str | None]) -> Iterable[str]:
+    yield ""
+    yield from (f"{name + ':':<9}{place}" for name, place in where.items() if place)
+
+
+def findings(data: Mapping[str, Any], top: int | None = 3) -> Iterable[str]:
+    yield headline(data)
     yield f"  {data['reason']}"
     counts = [f"{data[name]:,} {name.replace('_', ' ')}" for name in OUTCOMES if data[name]]
     if counts:
@@ -61,17 +80,9 @@ def _summary_lines(data: Mapping[str, Any], top: int) -> Iterable[str]:
         yield ""
         yield from (f"  {line}" for line in table(rows).split("\n"))
     yield from _cause_lines(data, top)
-    yield ""
-    yield f"Run:     {data['run_id']}"
-    if page := data.get("reports", {}).get("report.html"):
-        yield f"Report:  {page}"
-    if data.get("firestore_link"):
-        yield f"Console: {data['firestore_link']}"
-    if data["next_command"]:
-        yield f"Next:    {data['next_command']}"
 
 
-def _cause_lines(data: Mapping[str, Any], top: int) -> Iterable[str]:
+def _cause_lines(data: Mapping[str, Any], top: int | None) -> Iterable[str]:
     if causes := data["causes"][:top]:
         total = data["cause_count"]
         yield ""

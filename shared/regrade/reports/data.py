@@ -31,7 +31,7 @@ def report_data(view: RunView) -> dict[str, Any]:
         "exit_code": gate.EXIT_CODES[closing.verdict],
         "complete": run.status == "completed",
         "pass_rate": gate.pass_rate(tally.passed, closing.denominator, threshold),
-        "pass_threshold": threshold,
+        "pass_threshold": threshold if view.suite.gated else None,
         "denominator": closing.denominator,
         "sampled": closing.sampled,
         "passed": tally.passed,

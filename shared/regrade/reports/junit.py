@@ -6,7 +6,7 @@ from html import escape
 from typing import IO
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import RunView
+from regrade.engine.view import TROUBLE, RunView
 from regrade.reports import console, records
 from regrade.reports.data import report_data
 
@@ -62,7 +62,7 @@ def _document(view: RunView) -> Iterator[str]:
 
 def _record(view: RunView, result: Result, outcome: Outcome) -> str:
     body = []
-    if outcome.status in records.TROUBLE:
+    if outcome.status in TROUBLE:
         detail = records.detail(view.suite, result, outcome)
         diff = zip(view.summary.diff_names, detail.diff or (), strict=False)
         shown = [*detail.fields.items(), *diff]

@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from regrade import __version__
 from regrade.engine import gate
 from regrade.engine.run import Closing, Run
-from regrade.engine.view import Rates, RunView
+from regrade.engine.view import RateCounter, Rates, RunView
 from regrade.inputs.jsontext import as_text
 from regrade.reports import console, page_rows, records
 from regrade.reports.data import report_data
@@ -40,17 +40,18 @@ def write(view: RunView, stream: IO[bytes]) -> None:
         panels=[each for each in summary.panels if not isinstance(each, Rates)],
         rows=page_rows.Rows(view),
         trend=_trend(view),
-        settings=_settings(view.run),
+        settings=_settings(view),
     )
     for chunk in chunks:
         stream.write(chunk.encode(errors="backslashreplace"))
 
 
 def _own_rates(view: RunView) -> list[Rates]:
-    tally = view.closing.tally
-    rows = records.rates_by_source(view.results()) if tally.failed + tally.errored else []
-    named = any(source for source, _, _ in rows)
-    return [Rates(f"By {view.summary.source_name.lower()}", rows)] if named else []
+    tally, counter = view.closing.tally, RateCounter()
+    for _, outcome in view.outcomes() if tally.failed + tally.errored else ():
+        counter.add(outcome.source, outcome.status)
+    panel = counter.panel(f"By {view.summary.source_name.lower()}")
+    return [panel] if any(source for source, _, _ in panel.rows) else []
 
 
 def _trend(view: RunView) -> list[Point]:
@@ -68,9 +69,12 @@ def _trend(view: RunView) -> list[Point]:
     ]
 
 
-def _settings(run: Run) -> dict[str, str]:
+def _settings(view: RunView) -> dict[str, str]:
+    run = view.run
     given: dict[str, Any] = {f"{role} endpoint": note.url for role, note in run.endpoints.items()}
     given |= {k: v for k, v in run.settings.items() if v not in (None, "", [], {})}
+    if not view.suite.gated:
+        given.pop("pass_threshold", None)
     return {name: records.cut(as_text(value), 300) for name, value in given.items()}
 
 

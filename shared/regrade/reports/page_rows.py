@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import RunView
+from regrade.engine.view import TROUBLE, RunView, alike
 from regrade.reports import records
 
 MAX_TEXT = 20_000
@@ -68,7 +68,7 @@ class Rows:
             if result.request is None and result.reply is None and _all_plain(result):
                 continue
             outcomes = result.outcomes
-            rows = records.alike(outcomes) if merge else [(each, [each.id]) for each in outcomes]
+            rows = alike(outcomes) if merge else [(each, [each.id]) for each in outcomes]
             for outcome, ids in rows:
                 if line := self._line(result, outcome, ids):
                     yield line
@@ -81,7 +81,7 @@ class Rows:
 
     def _line(self, result: Result, outcome: Outcome, ids: list[str]) -> str:
         room, cause, owed = self.others, "", False
-        if outcome.status in records.TROUBLE:
+        if outcome.status in TROUBLE:
             room = self.trouble
             if cause_of := self._view.summary.cause_of:
                 cause = cause_of(result, outcome)

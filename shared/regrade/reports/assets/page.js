@@ -210,10 +210,12 @@ function csvCell(text) {
 
 function download() {
   const line = (cells) => cells.map(csvCell).join(",") + "\r\n";
+  // With a word before it, a spreadsheet cannot take an id such as 12345e678901 for a number.
+  const run = `run ${document.body.dataset.run}`;
   const lines = [line(["submission_id", "run_id", "outcome", "group", "source", ...columns])];
   for (const row of rows.filter((each) => ticked.has(each))) {
     const shown = columns.map((name) => (row.fields[name] ?? "").slice(0, 1000));
-    for (const id of row.ids) lines.push(line([id, document.body.dataset.run, row.status, row.cause, row.source, ...shown]));
+    for (const id of row.ids) lines.push(line([id, run, row.status, row.cause, row.source, ...shown]));
   }
   const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
   Object.assign(make("a"), { href, download: "ticked.csv" }).click();

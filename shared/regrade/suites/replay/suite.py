@@ -3,24 +3,28 @@
 import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from regrade.engine.access import Access
+from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.suite import Sampling, Suite, Target
-from regrade.engine.view import RunView, Summary
+from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.suites.replay import sample, summary, wire
+from regrade.suites.replay.analysis.describe import describe
+from regrade.suites.replay.analysis.evidence import Evidence
 from regrade.suites.replay.judge import Expected, original_grade
 from regrade.suites.replay.settings import ReplaySettings
-
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
 
 
 class ReplaySuite(Suite[ReplaySettings]):
     name = "replay"
     settings_type = ReplaySettings
+
+    def __init__(self, settings: ReplaySettings) -> None:
+        super().__init__(settings)
+        self.keeps_passes = settings.keep_passes
 
     @property
     def subject(self) -> str:
@@ -42,7 +46,7 @@ class ReplaySuite(Suite[ReplaySettings]):
         return sample.jobs(self.settings, sampling)
 
     @asynccontextmanager
-    async def connect(self, access: Access, http: "Http") -> AsyncIterator[Target]:
+    async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
         from regrade.suites.replay.grader import Grader
 
         yield Grader(self.settings, access, http)
@@ -51,6 +55,9 @@ class ReplaySuite(Suite[ReplaySettings]):
         grade = outcome.expected and original_grade(Expected(*outcome.expected).standard.grade)
         payload = result.request and json.loads(result.request)
         return {"request_payload": payload, "original_grade": grade}
+
+    def describe(self, result: Result, outcome: Outcome) -> Detail:
+        return describe(self.settings.api_mode, Evidence(result, outcome))
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)

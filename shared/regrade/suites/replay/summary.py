@@ -1,45 +1,83 @@
-"""What a replay found, in sentences and in report_data.json's keys."""
+"""What a replay found, in sentences, causes and report_data.json's keys."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from regrade.engine.gate import wilson
-from regrade.engine.model import Outcome, Result
 from regrade.engine.view import RunView, Summary
-from regrade.suites.replay.judge import GRADE_MISMATCH
+from regrade.suites.replay.analysis.causes import Causes
+from regrade.suites.replay.analysis.evidence import EXCEPTION
+from regrade.suites.replay.judge import PARTIAL_MARK
 from regrade.suites.replay.settings import ReplaySettings
 
 
 def summarise(settings: ReplaySettings, view: RunView) -> Summary:
     tally = view.closing.tally
-    changes: Counter[str] = Counter()
-    if tally.records > tally.passed:
-        changes.update(_change(r, o) for r, o in view.outcomes() if o.status != "passed")
-    lines = [f"{count:,} {change}." for change, count in changes.most_common(6)]
-    lines += _counted(tally.counts)
-    data: dict[str, Any] = {
-        "seed": settings.seed,
-        "eval_function_name": settings.eval_function_name,
-        "source_eval_function_name": settings.source,
-        "api_mode": settings.api_mode,
-        "sampling": settings.sampling,
-        "partial": bool(settings.rerun),
-        "coverage": view.run.notes,
-    }
+    summary = Summary(
+        source_name="Area",
+        diff_names=("Recorded feedback", "Feedback now"),
+        merge_alike=True,
+        data={
+            "seed": settings.seed,
+            "eval_function_name": settings.eval_function_name,
+            "source_eval_function_name": settings.source,
+            "api_mode": settings.api_mode,
+            "sampling": settings.sampling,
+            "partial": bool(settings.rerun),
+            "coverage": _coverage(view),
+            "directions": {},
+        },
+    )
+    if tally.failed or tally.errored:
+        _explain(settings, view, summary)
+    if tally.skipped:
+        summary.lines.append(f"{tally.skipped:,} skipped: {PARTIAL_MARK}.")
+    summary.lines += _counted(tally.counts)
     if not settings.rerun:
-        lines += _reach(settings, view, data)
-    trouble = tally.failed or tally.errored
-    return Summary(lines, [], data, f"regrade analyze --run_id {view.run.id}" if trouble else "")
+        summary.lines += _reach(settings, view, summary.data)
+    return summary
 
 
-def _change(result: Result, outcome: Outcome) -> str:
-    if outcome.status == "skipped":
-        return f"skipped: {outcome.reason}"
-    finding = outcome.findings[0]
-    if finding.type == GRADE_MISMATCH:
-        return "marks changed"
-    return finding.type
+def _explain(settings: ReplaySettings, view: RunView, summary: Summary) -> None:
+    causes = Causes(view)
+    accept = f"regrade accept --eval_function_name {shlex.quote(settings.eval_function_name)}"
+    exclude = f"regrade exclusions --eval_function_name {shlex.quote(settings.source)} add"
+    summary.causes, summary.cause_of = causes.ranked(), causes.id_of
+    for cause in summary.causes:
+        if cause.what.startswith(("was ", "mark ", EXCEPTION)):
+            cause.command = f"{accept} --run_id {view.run.id} --group {cause.id}"
+    summary.doubts = causes.doubts()
+    summary.panels = [
+        panel
+        for panel in (
+            causes.by_area.panel("By response area"),
+            causes.by_param_set.panel("By parameter set"),
+        )
+        if causes.has_passes
+    ]
+    summary.lines.append(_directions(causes.directions))
+    summary.data["directions"] = dict(causes.directions.most_common())
+    summary.csv_commands = [f"{command} --from_csv ticked.csv" for command in (accept, exclude)]
+    summary.next_command = f"regrade analyze --run_id {view.run.id}"
+
+
+def _directions(directions: Counter[str]) -> str:
+    said = (f"{name} ({count:,})" for name, count in directions.most_common())
+    return f"What changed: {'; '.join(said)}."
+
+
+def _coverage(view: RunView) -> dict[str, Any]:
+    """What the sample reached, less what a run that stopped early never got to."""
+    notes = view.run.notes
+    if not view.closing.not_run or "areas" not in notes:
+        return notes
+    places = {(o.source, result.facets["param_set"]) for result, o in view.outcomes()}
+    return notes | {
+        "areas_tested": len({area for area, _ in places}),
+        "param_sets_tested": len({param_set for _, param_set in places}),
+    }
 
 
 def _counted(counts: dict[str, int]) -> Iterator[str]:
@@ -54,7 +92,7 @@ def _counted(counts: dict[str, int]) -> Iterator[str]:
 
 
 def _reach(settings: ReplaySettings, view: RunView, data: dict[str, Any]) -> Iterator[str]:
-    notes, tally = view.run.notes, view.closing.tally
+    notes, tally = data["coverage"], view.closing.tally
     judged = tally.passed + tally.failed
     if settings.submission_limit == view.closing.sampled and judged and not view.closing.not_run:
         low, high = wilson(tally.failed, judged)

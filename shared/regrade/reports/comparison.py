@@ -1,0 +1,152 @@
+"""What differs between two runs of any one suite, record by record."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from regrade.engine.model import Outcome
+from regrade.engine.view import TROUBLE, RunView
+from regrade.errors import UsageError
+from regrade.reports import console, records
+
+ABSENT = "absent"
+HEADINGS = {
+    "newly_failing": "Newly failing",
+    "fixed": "Fixed",
+    "still_failing": "Still failing",
+    "excused": "Passing now only because what is expected changed (accepted, revoked or stale)",
+    "failing_not_judged_before": "Failing now, and not sampled or not judged before",
+    "not_rechecked": "Failed or errored before, and not sampled or not judged now",
+    "newly_errored": "Newly errored",
+    "recovered": "Errored before, and passing now",
+    "measurements_changed": "Changed measurements",
+}
+_EXCUSES = ("accepted", "stale")
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
+    id: str
+    source: str
+    before: str
+    after: str
+    message: str = ""
+    measurements: dict[str, tuple[float | None, float | None]] | None = None
+    """Before and after, of those that changed."""
+    fields: dict[str, str] | None = None
+    """The suite's description, for the first few of each list."""
+
+
+class _Before(NamedTuple):
+    status: str
+    source: str = ""
+    message: str = ""
+    measurements: dict[str, float] | None = None
+    excuse: Any = None
+
+
+_NOT_THERE = _Before(ABSENT)
+
+
+def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
+    if first.run.suite != second.run.suite:
+        raise UsageError(
+            f"Run {first.run.id} is a {first.run.suite} run and {second.run.id} a"
+            f" {second.run.suite} run, so they have no record in common."
+        )
+    earlier = {outcome.id: _before(outcome) for _, outcome in first.outcomes()}
+    kept = [len(earlier), 0]
+    lists: dict[str, list[Entry]] = {name: [] for name in HEADINGS}
+    shared = 0
+    for _, now in second.outcomes():
+        before = earlier.pop(now.id, _NOT_THERE)
+        kept[1] += 1
+        shared += before is not _NOT_THERE
+        if name := _list_for(before, now):
+            message = records.message(now) if now.status != "passed" else before.message
+            lists[name].append(Entry(now.id, now.source, before.status, now.status, message))
+        if changed := _changed_measurements(before, now):
+            entry = Entry(now.id, now.source, before.status, now.status, measurements=changed)
+            lists["measurements_changed"].append(entry)
+    lists["not_rechecked"] += [
+        Entry(record, before.source, before.status, ABSENT, before.message)
+        for record, before in earlier.items()
+        if before.status in TROUBLE
+    ]
+    _describe([entry for each in lists.values() for entry in each[:examples]], second, first)
+    return {
+        "in_both": shared,
+        "only_in_a": len(earlier),
+        "only_in_b": kept[1] - shared,
+        "caveats": [*_caveats(first, kept[0]), *_caveats(second, kept[1])],
+        "counts": {name: len(each) for name, each in lists.items()},
+        **lists,
+    }
+
+
+def _before(outcome: Outcome) -> _Before:
+    message = records.message(outcome) if outcome.status in TROUBLE else ""
+    return _Before(outcome.status, outcome.source, message, outcome.measurements, _excuse(outcome))
+
+
+def _excuse(outcome: Outcome) -> Any:
+    """What the record was held to, where that was not simply its history."""
+    labels = [label for label in outcome.labels if label in _EXCUSES]
+    return (labels, outcome.expected) if labels else None
+
+
+def _list_for(before: _Before, now: Outcome) -> str:
+    match before.status, now.status:
+        case "passed", "failed":
+            return "newly_failing"
+        case "failed", "failed":
+            return "still_failing"
+        case _, "failed":
+            return "failing_not_judged_before"
+        case "failed", "passed":
+            return "fixed" if before.excuse == _excuse(now) else "excused"
+        case "errored", "passed":
+            return "recovered"
+        case "failed" | "errored", _:
+            return "not_rechecked"
+        case _, "errored":
+            return "newly_errored"
+    return ""
+
+
+def _changed_measurements(
+    before: _Before, now: Outcome
+) -> dict[str, tuple[float | None, float | None]]:
+    if before.measurements == now.measurements or {before.status, now.status} - {
+        "passed",
+        "failed",
+    }:
+        return {}
+    old, new = before.measurements or {}, now.measurements or {}
+    pairs = {name: (old.get(name), new.get(name)) for name in old | new}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _describe(entries: list[Entry], second: RunView, first: RunView) -> None:
+    """From the second run or, for what it fixed or lacks, from the first."""
+    wanted: dict[tuple[bool, str], list[Entry]] = {}
+    for entry in entries:
+        from_first = entry.after not in TROUBLE and entry.before in TROUBLE
+        wanted.setdefault((from_first and not entry.measurements, entry.id), []).append(entry)
+    for from_first, view in ((False, second), (True, first)):
+        left = sum(side == from_first for side, _ in wanted)
+        for result, outcome in view.outcomes() if left else ():
+            if found := wanted.get((from_first, outcome.id)):
+                for entry in found:
+                    entry.fields = records.detail(view.suite, result, outcome).fields
+                if not (left := left - 1):
+                    break
+
+
+def _caveats(view: RunView, kept: int) -> Iterator[str]:
+    name = f"Run {view.run.id}"
+    if kept < view.closing.tally.records:
+        yield f"{name} kept no passes, so a record that it lacks may not have been sampled."
+    if view.closing.not_run:
+        yield f"{name} did not finish: {console.counted(view.closing.not_run, 'record')} not run."
+    yield from (f"{name}: {caveat}" for caveat in view.run.caveats)
