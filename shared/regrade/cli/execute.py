@@ -1,6 +1,7 @@
 """What every gated command does around a run: progress, report_data.json, summary, exit code."""
 
 import argparse
+import logging
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -14,12 +15,18 @@ from regrade.backends.embedded.runner import Runner, Watcher
 from regrade.cli.options import add_json_flag
 from regrade.cli.progress import ProgressDisplay
 from regrade.engine.access import Access
+from regrade.engine.model import CATEGORIES
+from regrade.engine.settings import AUTO_CEILING
 from regrade.engine.suite import Suite
 from regrade.engine.view import RunView
 from regrade.errors import RegradeError
-from regrade.reports import console, data
+from regrade.reports import console, data, findings
 
 Data = dict[str, Any]
+
+MAX_LISTED_FINDINGS = 10_000
+
+log = logging.getLogger("regrade")
 
 
 def add_output_flags(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +38,17 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_output_flags(parser)
+    add_cloud_flag(parser)
     parser.add_argument(
-        "--cloud", metavar="URL", help="run on a deployed system: the URL of its start function"
+        "--use_ceiling",
+        action="store_true",
+        help=f"with --cloud, which cannot adapt, let --max_concurrency auto mean {AUTO_CEILING}",
+    )
+
+
+def add_cloud_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cloud", metavar="URL", help="use a deployed system: the URL of its start function"
     )
 
 
@@ -55,7 +71,7 @@ def execute(
     if getattr(args, "cloud", None):
         from regrade.cli.cloud import run_in_cloud
 
-        return conclude(run_in_cloud(suite, access, args), args)
+        return conclude(run_in_cloud(suite, access, args, run_id), args)
     runner = wiring.local()
     return locally(runner, lambda watch: runner.run(suite, access, watch, run_id), args)
 
@@ -67,7 +83,26 @@ def locally(runner: Runner, drive: Callable[[Watcher], RunView], args: argparse.
     links = {name: files.link(f"{view.run.folder}/{name}") for name in view.run.reports}
     if args.report_dir:
         _copy(links, args.report_dir)
-    return conclude({**data.report_data(view), "reports": links}, args)
+    report = {**data.report_data(view), "reports": links}
+    if copy_of := getattr(runner.services.store, "report_fields", None):
+        report |= copy_of(view.run)
+    if failure := report.get("firestore_error"):
+        applied = "were" if report["exclusions_applied"] else "were not"
+        log.warning("The run is saved only here; exclusions %s applied. %s", applied, failure)
+        report |= _finding_arrays(view)
+        if report["status"] == "success":
+            report["status"] = "completed_local_only"
+    return conclude(report, args)
+
+
+def _finding_arrays(view: RunView) -> Data:
+    """What Firestore's subcollections would have shown. The local store has every finding."""
+    arrays: Data = {category: [] for category in CATEGORIES}
+    for result, outcome in view.outcomes():
+        for finding in outcome.findings:
+            if len(listed := arrays.setdefault(finding.category, [])) < MAX_LISTED_FINDINGS:
+                listed.append(findings.document(view.suite, result, outcome, finding))
+    return arrays
 
 
 def conclude(report: Data, args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 
 from regrade import wiring
 from regrade.backends.embedded.runner import Runner
-from regrade.cli.execute import add_output_flags, locally, reporting
+from regrade.cli.execute import add_cloud_flag, add_output_flags, conclude, locally, reporting
 from regrade.cli.options import add_endpoint_flags, read_endpoints
 from regrade.engine.access import Access, Endpoint
 from regrade.engine.run import Run
@@ -21,20 +21,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the same version of the target is now at another URL",
     )
     add_output_flags(parser)
+    add_cloud_flag(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     with reporting():
+        if args.cloud:
+            return _in_cloud(args)
         runner = wiring.local()
         run = get_run(runner.services, args.run_id) if args.run_id else _latest_unfinished(runner)
-        access = runner.services.suite_of(run).access(read_endpoints(args))
-        access = _only_what_it_had(run, access)
+        access = _access(run, args)
         moved = args.allow_new_endpoint
         return locally(runner, lambda watch: runner.resume(run.id, access, watch, moved), args)
 
 
-def _only_what_it_had(run: Run, access: Access) -> Access:
-    """The environment may hold another target's endpoint and keys."""
+def _in_cloud(args: argparse.Namespace) -> int:
+    from regrade.cli.cloud import Cloud, resume_in_cloud
+
+    if not args.run_id:
+        raise UsageError("run_id: with --cloud, name the run to resume")
+    cloud = Cloud(args.cloud)
+    run = cloud.stored(args.run_id)
+    return conclude(resume_in_cloud(cloud, run.id, _access(run, args), args), args)
+
+
+def _access(run: Run, args: argparse.Namespace) -> Access:
+    """Only what the run had: the environment may hold another target's endpoint and keys."""
+    access = wiring.suite_of(run).access(read_endpoints(args))
     kept = {}
     for role in access.keys() & run.endpoints.keys():
         names = {name.lower() for name in run.endpoints[role].header_names}

@@ -27,8 +27,13 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _inherited(args: argparse.Namespace) -> dict[str, Any]:
-    if not args.rerun or args.cloud:
+    if not args.rerun:
         return {}
-    earlier = get_run(wiring.local().services, args.rerun).settings
+    if args.cloud:
+        from regrade.cli.cloud import Cloud
+
+        earlier = Cloud(args.cloud).stored(args.rerun).settings
+    else:
+        earlier = get_run(wiring.local().services, args.rerun).settings
     # Everything in a rerun failed before, so stopping after a few failures would tell nothing.
     return {"max_error_threshold": 1.0} | {k: earlier[k] for k in _INHERITED if k in earlier}

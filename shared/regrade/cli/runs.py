@@ -5,7 +5,7 @@ from typing import Any
 
 from regrade import wiring
 from regrade.backends.embedded.runner import Runner
-from regrade.cli.execute import print_json
+from regrade.cli.execute import add_cloud_flag, print_json
 from regrade.cli.options import add_json_flag
 from regrade.engine import gate
 from regrade.engine.run import Run
@@ -18,10 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--subject", "--eval_function_name", metavar="NAME", help="only its runs")
     parser.add_argument("--limit", type=int, default=20, help="how many (default: 20)")
     parser.add_argument("--delete", nargs="+", metavar="RUN_ID", help="delete these for good")
+    parser.add_argument("--cancel", nargs="+", metavar="RUN_ID", help="stop these cloud runs")
+    add_cloud_flag(parser)
     add_json_flag(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.cloud or args.cancel:
+        return _in_cloud(args)
     runner = wiring.local()
     if args.delete:
         return _delete(runner, args.delete)
@@ -36,6 +40,23 @@ def main(args: argparse.Namespace) -> int:
         print(console.table([header, *map(_cells, rows)]))
     else:
         print("No runs yet. Try `regrade demo`.")
+    return 0
+
+
+def _in_cloud(args: argparse.Namespace) -> int:
+    from regrade.cli.cloud import Cloud
+
+    if not args.cloud:
+        raise UsageError("cancel: give --cloud URL; Ctrl-C stops a run on this machine")
+    if not (args.cancel or args.delete):
+        raise UsageError("cloud: it goes with --cancel or --delete; GCP_PROJECT_ID lists all runs")
+    cloud = Cloud(args.cloud)
+    for run_id in args.cancel or ():
+        ended = cloud.cancel(run_id).finished
+        print(f"Run {run_id} had already ended." if ended else f"Cancelled run {run_id}.")
+    for run_id in args.delete or ():
+        cloud.delete(run_id)
+        print(f"Deleted run {run_id}.")
     return 0
 
 

@@ -1,0 +1,1 @@
+"""The backend on Google Cloud: Pub/Sub, Firestore and Cloud Storage."""

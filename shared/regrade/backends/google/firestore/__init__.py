@@ -1,0 +1,1 @@
+"""The store port on Firestore, in the collections that the old tool used."""

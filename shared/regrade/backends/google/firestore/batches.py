@@ -1,0 +1,150 @@
+"""A run's commits: one marker for each, a counter for each lane, and findings for the console."""
+
+import secrets
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+from google.api_core.exceptions import AlreadyExists, NotFound
+from google.cloud.firestore import SERVER_TIMESTAMP, FieldFilter, Increment
+from google.cloud.firestore_v1.field_path import FieldPath
+
+from regrade.backends.google.firestore.database import MAX_VALUE_BYTES, Database, in_commits
+from regrade.backends.google.firestore.run_document import unpacked
+from regrade.backends.google.firestore.values import storable
+from regrade.engine.model import Commit, Finding, Outcome, Result, Tally
+from regrade.engine.ports import Progress
+from regrade.errors import StorageError
+
+Describe = Callable[[Result, Outcome, Finding], dict[str, Any]]
+_Finding = tuple[Any, dict[str, Any]]
+
+COLLECTIONS = ("run-lanes", "run-batches", "run-parts")
+COUNTERS = ("jobs", "passed", "failed", "errored", "skipped")
+COUNT_PREFIX = "number_of_"
+BATCHES_PER_READ = 32
+
+
+class Batches:
+    def __init__(self, database: Database, run_reference: Any, describe: Describe) -> None:
+        self._db = database
+        self._run = run_reference
+        self._describe = describe
+        self._lanes, self._markers, self._parts = map(run_reference.collection, COLLECTIONS)
+
+    def open_lanes(self, batch: Any, lanes: int) -> None:
+        for lane in range(lanes):
+            batch.set(self._lanes.document(str(lane)), dict.fromkeys(COUNTERS, 0))
+
+    def commit(self, commit: Commit) -> int:
+        groups = in_commits(self._findings(commit), _size)
+        findings, more = next(groups, []), next(groups, None)
+        marker = {
+            "first": commit.first,
+            "jobs": len(commit.results),
+            "lane": commit.lane,
+            "findings_pending": more is not None,
+            **self._stow(zlib.compress(msgspec.json.encode(commit), 1)),
+        }
+        batch = self._db.client.batch()
+        batch.create(self._markers.document(str(commit.first)), marker)
+        # An update, so that a late worker cannot leave students' work under a deleted run.
+        batch.update(self._lanes.document(str(commit.lane)), _increments(commit.tally))
+        for reference, fields in findings:
+            batch.set(reference, {**fields, "timestamp": SERVER_TIMESTAMP})
+        if self._db.commit(batch, AlreadyExists, NotFound):
+            if (standing := self.committed(commit.first)) is None:
+                raise StorageError(f"Run {commit.run_id} is no longer in Firestore.")
+            return standing
+        if more is not None:
+            self._write_findings(commit.first, [more], groups)
+        return len(commit.results)
+
+    def finish_findings(self) -> None:
+        """Write those that did not fit their commit, if the worker died before it could."""
+        pending = self._markers.where(filter=FieldFilter("findings_pending", "==", True))
+        for snapshot in self._db.fetch(pending):
+            commit = unpacked(self._body(snapshot.to_dict()), Commit)
+            self._write_findings(commit.first, in_commits(self._findings(commit), _size))
+
+    def committed(self, first: int) -> int | None:
+        snapshot = self._db.get(self._markers.document(str(first)), ["jobs"])
+        return snapshot.get("jobs") if snapshot.exists else None
+
+    def bodies(self) -> Iterator[bytes]:
+        """Each commit, compressed, in order."""
+        last = -1
+        while True:
+            after = self._markers.where(filter=FieldFilter("first", ">", last))
+            page = self._db.fetch(after.order_by("first").limit(BATCHES_PER_READ))
+            yield from (self._body(snapshot.to_dict()) for snapshot in page)
+            if len(page) < BATCHES_PER_READ:
+                return
+            last = page[-1].get("first")
+
+    def progress(self, lane: int | None = None) -> Progress:
+        if lane is None:
+            snapshots = self._db.fetch(self._lanes)
+        else:
+            snapshots = [self._db.get(self._lanes.document(str(lane)))]
+        lanes = [snapshot.to_dict() for snapshot in snapshots if snapshot.exists]
+        times = (fields["updated_at"] for fields in lanes if "updated_at" in fields)
+        total = Progress(Tally(), max(times, default=None))
+        for fields in lanes:
+            counts = {
+                name.removeprefix(COUNT_PREFIX): count
+                for name, count in fields.items()
+                if name.startswith(COUNT_PREFIX)
+            }
+            total.tally.add(Tally(**{name: fields[name] for name in COUNTERS}, counts=counts))
+        return total
+
+    def _stow(self, body: bytes) -> dict[str, Any]:
+        """What does not fit the marker is written first, under names that no rival will use."""
+        parts = []
+        for start in range(MAX_VALUE_BYTES, len(body), MAX_VALUE_BYTES):
+            parts.append(secrets.token_hex(10))
+            batch = self._db.client.batch()
+            piece = body[start : start + MAX_VALUE_BYTES]
+            batch.set(self._parts.document(parts[-1]), {"body": piece})
+            self._db.commit(batch)
+        return {"body": body[:MAX_VALUE_BYTES], "parts": parts}
+
+    def _body(self, marker: dict[str, Any]) -> bytes:
+        parts = (self._db.get(self._parts.document(name)).to_dict() for name in marker["parts"])
+        return b"".join(piece["body"] for piece in (marker, *parts) if piece)
+
+    def _findings(self, commit: Commit) -> Iterator[_Finding]:
+        for job, result in enumerate(commit.results, commit.first):
+            for record, outcome in enumerate(result.outcomes):
+                for number, finding in enumerate(outcome.findings):
+                    # The same on every try, and scattered: ids in sequence slow Firestore down.
+                    place = f"{job}-{record}-{number}"
+                    name = f"{zlib.crc32(place.encode()):08x}-{place}"
+                    fields = storable(self._describe(result, outcome, finding))
+                    yield self._run.collection(finding.category).document(name), fields
+
+    def _write_findings(self, first: int, *sources: Iterable[list[_Finding]]) -> None:
+        marker = self._markers.document(str(first))
+        for groups in sources:
+            for group in groups:
+                batch = self._db.client.batch()
+                # Fails, and with it the findings, if the run has been deleted.
+                batch.update(marker, {"findings_pending": True})
+                for reference, fields in group:
+                    batch.set(reference, {**fields, "timestamp": SERVER_TIMESTAMP})
+                self._db.commit(batch)
+        batch = self._db.client.batch()
+        batch.update(marker, {"findings_pending": False})
+        self._db.commit(batch)
+
+
+def _size(finding: _Finding) -> int:
+    return len(msgspec.json.encode(finding[1]))
+
+
+def _increments(tally: Tally) -> dict[str, Any]:
+    counts = {name: getattr(tally, name) for name in COUNTERS}
+    counts |= {FieldPath(COUNT_PREFIX + name).to_api_repr(): n for name, n in tally.counts.items()}
+    return {**{name: Increment(n) for name, n in counts.items()}, "updated_at": SERVER_TIMESTAMP}

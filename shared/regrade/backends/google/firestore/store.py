@@ -1,0 +1,164 @@
+"""The store port on Firestore. It needs no transaction: preconditions settle every race."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple, get_args
+from urllib.parse import quote
+
+from google.api_core.exceptions import AlreadyExists, FailedPrecondition, NotFound
+from google.cloud.firestore import FieldFilter, Query
+
+from regrade.backends.google.firestore import batches, ledgers, old_runs
+from regrade.backends.google.firestore.batches import Batches, Describe
+from regrade.backends.google.firestore.database import Database
+from regrade.backends.google.firestore.run_document import fields_of, run_from, unpacked
+from regrade.engine.model import Category, Commit
+from regrade.engine.ports import Ledger, LedgerKind, Progress
+from regrade.engine.run import Run
+from regrade.errors import StorageError
+
+RUNS = "test-results"
+RUNS_PER_READ = 50
+MAX_RACES = 50
+MAX_KEPT_BYTES = 32_000_000
+
+
+class _Kept(NamedTuple):
+    run_id: str
+    progress: Progress
+    bodies: list[bytes]
+
+
+class FirestoreStore:
+    def __init__(self, project: str, database: str, describer: Callable[[Run], Describe]) -> None:
+        """`describer` gives the function that makes a document of each of a run's findings."""
+        self._db = Database(project, database)
+        self._describer = lru_cache(32)(lambda run_id: describer(self._existing(run_id)))
+        self._kept: _Kept | None = None
+
+    def create_run(self, run: Run) -> bool:
+        # Tells our own write, whose reply was lost, from another caller's.
+        nonce = secrets.token_hex(8)
+        batch = self._db.client.batch()
+        batch.create(self._reference(run.id), {**fields_of(run), "nonce": nonce})
+        self._open_lanes(batch, run)
+        if not self._db.commit(batch, AlreadyExists):
+            return True
+        return bool((self._db.get(self._reference(run.id)).to_dict() or {}).get("nonce") == nonce)
+
+    def run(self, run_id: str) -> Run | None:
+        snapshot = self._db.get(self._reference(run_id))
+        return self._run_in(snapshot) if snapshot.exists else None
+
+    def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run | None:
+        for _ in range(MAX_RACES):
+            snapshot = self._db.get(self._reference(run_id))
+            if not snapshot.exists:
+                return None
+            run = self._run_in(snapshot)
+            had_plan = run.plan is not None
+            if (changed := change(run)) is None:
+                return run
+            if changed.finished:
+                self._batches(run_id).finish_findings()
+            batch = self._db.client.batch()
+            unchanged = self._db.client.write_option(last_update_time=snapshot.update_time)
+            batch.update(snapshot.reference, fields_of(changed), unchanged)
+            if not had_plan:
+                self._open_lanes(batch, changed)
+            if not self._db.commit(batch, FailedPrecondition, NotFound):
+                return changed
+        raise StorageError(f"Run {run_id} keeps changing in Firestore; try again.")
+
+    def runs(
+        self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
+    ) -> Iterator[Run]:
+        query = self._db.client.collection(RUNS)
+        if subject is not None:
+            query = query.where(filter=FieldFilter("eval_function_name", "==", subject))
+        if open_only:
+            query = query.where(filter=FieldFilter("finished", "==", False))
+        newest_first = query.order_by("timestamp", direction=Query.DESCENDING)
+        pages = self._db.pages(newest_first, min(limit or RUNS_PER_READ, RUNS_PER_READ))
+        return islice((self._run_in(snapshot) for page in pages for snapshot in page), limit)
+
+    def delete_run(self, run_id: str) -> None:
+        reference = self._reference(run_id)
+        # Lanes first, which shuts out late commits; the run last, so a failed delete can be redone.
+        for name in (*batches.COLLECTIONS, *get_args(Category)):
+            self._db.delete_collection(reference.collection(name))
+        batch = self._db.client.batch()
+        batch.delete(reference)
+        self._db.commit(batch)
+
+    def commit(self, commit: Commit) -> int:
+        return self._batches(commit.run_id).commit(commit)
+
+    def committed(self, run_id: str, first: int) -> int | None:
+        return self._batches(run_id).committed(first)
+
+    def commits(self, run_id: str) -> Iterator[Commit]:
+        progress = self._batches(run_id).progress()
+        if progress.tally.jobs:
+            yield from (unpacked(body, Commit) for body in self._bodies(run_id, progress))
+        elif old_runs.is_old(snapshot := self._db.get(self._reference(run_id))):
+            yield from old_runs.commits(self._db, snapshot)
+
+    def progress(self, run_id: str, lane: int | None = None) -> Progress:
+        return self._batches(run_id).progress(lane)
+
+    def ledger(self, kind: LedgerKind, subject: str) -> Ledger:
+        return ledgers.read(self._db, kind, subject)
+
+    def amend_ledger(
+        self,
+        kind: LedgerKind,
+        subject: str,
+        put: Mapping[str, dict[str, Any]],
+        drop: Iterable[str] = (),
+    ) -> None:
+        ledgers.amend(self._db, kind, subject, put, drop)
+
+    def link(self, run_id: str) -> str:
+        database = "-default-" if self._db.name == "(default)" else quote(self._db.name)
+        return (
+            f"https://console.cloud.google.com/firestore/databases/{database}/data/panel/"
+            f"{RUNS}/{quote(run_id)}?project={quote(self._db.project)}"
+        )
+
+    def _bodies(self, run_id: str, progress: Progress) -> Iterator[bytes]:
+        """Each report reads the run again. While its counters stand still, that is not billed."""
+        if (kept := self._kept) and (kept.run_id, kept.progress) == (run_id, progress):
+            yield from kept.bodies
+            return
+        bodies, size = [], 0
+        for body in self._batches(run_id).bodies():
+            if (size := size + len(body)) <= MAX_KEPT_BYTES:
+                bodies.append(body)
+            yield body
+        if size <= MAX_KEPT_BYTES:
+            self._kept = _Kept(run_id, progress, bodies)
+
+    def _open_lanes(self, batch: Any, run: Run) -> None:
+        if run.plan:
+            self._batches(run.id).open_lanes(batch, min(run.plan.lanes, run.plan.jobs))
+
+    def _batches(self, run_id: str) -> Batches:
+        return Batches(
+            self._db, self._reference(run_id), lambda *found: self._describer(run_id)(*found)
+        )
+
+    def _reference(self, run_id: str) -> Any:
+        return self._db.document(RUNS, run_id)
+
+    def _existing(self, run_id: str) -> Run:
+        if (run := self.run(run_id)) is None:
+            raise StorageError(f"Run {run_id} is no longer in Firestore.")
+        return run
+
+    def _run_in(self, snapshot: Any) -> Run:
+        if old_runs.is_old(snapshot):
+            return old_runs.run(self._db, snapshot)
+        return run_from(snapshot.to_dict())

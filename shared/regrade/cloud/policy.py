@@ -1,0 +1,105 @@
+"""What a cloud run may do: which suites, which hosts, and which secrets for each host.
+
+Callers and messages name a secret as `secret:ID`; only the functions read its value.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from regrade.engine.access import Access, Endpoint, check_endpoint
+from regrade.engine.suite import Suite
+from regrade.errors import UsageError
+
+_REFERENCE = re.compile(r"([A-Za-z]+ )?secret:([A-Za-z0-9_-]{1,255})")
+
+
+def key_prefix(role: str) -> str:
+    """A role's keys in a request are this, and then `endpoint` or `headers`."""
+    return "" if role == "target" else f"{role}_"
+
+
+def refuse_local_only(kind: type[Suite[Any]]) -> None:
+    if kind.local_only:
+        raise UsageError(f"suite: {kind.name} does not run in the cloud: {kind.local_only}")
+
+
+def check_headers(access: Access) -> None:
+    for role, endpoint in access.items():
+        for name, value in endpoint.headers.items():
+            if not _REFERENCE.fullmatch(value):
+                raise UsageError(
+                    f"{key_prefix(role)}headers: a cloud run takes {name!r:.80} from Secret"
+                    " Manager; give its value as 'secret:ID' or 'Bearer secret:ID'"
+                )
+
+
+def is_reference(text: str) -> bool:
+    return text.startswith("secret:")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def resolve(
+    suite: Suite[Any],
+    given: Access,
+    allowed_hosts: Mapping[str, list[str]],
+    read_secret: Callable[[str], str],
+) -> Access:
+    """The real endpoints, if each host is allowed and each secret is meant for its host."""
+    check_headers(given)
+    resolved = {
+        role: _resolve(key_prefix(role), endpoint, allowed_hosts, read_secret)
+        for role, endpoint in given.items()
+    }
+    keys = _keys(resolved)
+    completed = suite.access(resolved)
+    # A suite may look for a key in the environment, and here that is not the caller's.
+    if not _keys(completed) <= keys:
+        raise UsageError("headers: a cloud run sends only the headers that its caller names")
+    return completed
+
+
+def _keys(access: Access) -> set[tuple[str | None, str]]:
+    return {
+        (urlsplit(endpoint.url).hostname, value)
+        for endpoint in access.values()
+        for value in endpoint.headers.values()
+    }
+
+
+def _resolve(
+    prefix: str,
+    endpoint: Endpoint,
+    allowed_hosts: Mapping[str, list[str]],
+    read_secret: Callable[[str], str],
+) -> Endpoint:
+    field, url, url_secret = f"{prefix}endpoint", endpoint.url, None
+    if is_reference(url):
+        url_secret = url.removeprefix("secret:")
+        if not any(url_secret in secrets for secrets in allowed_hosts.values()):
+            raise UsageError(f"{field}: that secret is not listed for any host")
+        url = read_secret(url_secret)
+    check_endpoint(Endpoint(url), field)
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host not in allowed_hosts:
+        raise UsageError(f"{field}: the host {host} is not on this deployment's allowlist")
+    if url_secret and url_secret not in allowed_hosts[host]:
+        raise UsageError(f"{field}: the secret {url_secret} is not listed for {host}")
+    if endpoint.headers and parts.scheme != "https" and not is_loopback(host):
+        raise UsageError(f"{field}: secret headers are sent only over https")
+    headers = {}
+    for name, value in endpoint.headers.items():
+        scheme, _, secret = value.partition("secret:")
+        if secret not in allowed_hosts[host]:
+            raise UsageError(f"{prefix}headers: the secret {secret} is not listed for {host}")
+        headers[name] = scheme + read_secret(secret)
+    return Endpoint(url, headers)
