@@ -26,7 +26,38 @@ Outcomes = dict[str, tuple["Result", "Outcome"]]
 _FOLDER = pytest.StashKey[Path]()
 _RUNS = pytest.StashKey[dict[str, tuple[Outcomes, str]]]()
 _LINES = pytest.StashKey[list[str]]()
+_ENV_LOADED = pytest.StashKey[bool]()
 _DONE, _FAILED = b"+", b"-"
+
+
+def marker(metafunc: pytest.Metafunc, name: str, pointwise: str, batch: str) -> pytest.Mark | None:
+    """The marker that configures a test, if the test uses one of its two fixtures."""
+    used = [fixture for fixture in (pointwise, batch) if fixture in metafunc.fixturenames]
+    mark = metafunc.definition.get_closest_marker(name) if used else None
+    if mark and len(used) > 1:
+        pytest.fail(f"A test takes {pointwise} or {batch}, not both.", pytrace=False)
+    if mark and _ENV_LOADED not in metafunc.config.stash:
+        from regrade.cli.options import load_env_file
+
+        with explained():
+            load_env_file()
+        metafunc.config.stash[_ENV_LOADED] = True
+    return mark
+
+
+def parameter(request: pytest.FixtureRequest, marker_name: str) -> Any:
+    if not hasattr(request, "param"):
+        needed = f"the test to name it as an argument, under @pytest.mark.{marker_name}(...)"
+        pytest.fail(f"{request.fixturename} needs {needed}.", pytrace=False)
+    return request.param
+
+
+def require_answer(name: str, outcome: "Outcome") -> None:
+    """A record with no answer is an error in its tests, so that no rate can leave it out."""
+    if outcome.status == "errored":
+        finding = outcome.findings[0]
+        words = (f"{name}: {finding.type}:", finding.message, finding.details.get("response_text"))
+        pytest.fail(" ".join(filter(None, words)), pytrace=False)
 
 
 def selected(session: pytest.Session, fixture: str) -> Iterator[Any]:
@@ -42,11 +73,17 @@ def _skipped(item: pytest.Item) -> bool:
     return item.get_closest_marker("skip") is not None or any(each is True for each in conditions)
 
 
-def runner(config: pytest.Config) -> "Runner":
+def home(config: pytest.Config) -> Path:
     from regrade import wiring
 
     # Tests change directory, and the store must not move with them.
-    return wiring.local(config.invocation_params.dir / wiring.home())
+    return config.invocation_params.dir / wiring.home()
+
+
+def runner(config: pytest.Config) -> "Runner":
+    from regrade import wiring
+
+    return wiring.local(home(config))
 
 
 def outcome_of(
@@ -64,6 +101,11 @@ def outcome_of(
     if record_id not in outcomes:
         pytest.fail(f"Not run: {reason}", pytrace=False)
     return outcomes[record_id]
+
+
+def judged_any(config: pytest.Config, name: str) -> bool:
+    """Whether the run that `outcome_of` made has any outcome that was not skipped."""
+    return any(outcome.status != "skipped" for _, outcome in config.stash[_RUNS][name][0].values())
 
 
 def _run(config: pytest.Config, suite: "Suite[Any]", access: "Access") -> str:

@@ -1,0 +1,51 @@
+"""Puts one prompt to any of a run's SUTs, through the cache if there is one."""
+
+from typing import TYPE_CHECKING
+
+from regrade.engine.access import Access
+from regrade.errors import TargetError
+from regrade.suites.models import chat, suts
+from regrade.suites.models.cache import Cache
+from regrade.suites.models.items import Prompt, Response
+from regrade.suites.models.jobs import digest
+from regrade.suites.models.parts import Parts
+from regrade.suites.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from regrade.engine.http import Http
+
+
+class Asker:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        parts: Parts,
+        access: Access,
+        http: "Http",
+        cache: Cache | None,
+    ) -> None:
+        self._settings = settings
+        self._cache = cache
+        self._suts: dict[str, chat.ChatServer | suts.InProcess] = {}
+        for spec in parts.specs:
+            if served := suts.served(spec):
+                provider, model = served
+                self._suts[spec] = chat.ChatServer(model, access[chat.role_of(provider)], http)
+            else:
+                self._suts[spec] = suts.InProcess(parts.sut(spec), http.pace, settings.timeout)
+
+    async def ask(self, spec: str, prompt: Prompt, draw: str) -> tuple[Response, float | None]:
+        sut = self._suts[spec]
+        if self._cache:
+            # A server is known by its address, and local code by its content.
+            place = sut.url or sorted(self._settings.plugins.values())
+            key = digest((self._settings.cache_version, spec, place, prompt, draw))
+            if saved := self._cache.get(key):
+                return saved, None
+        response, ms = await sut.ask(prompt)
+        wanted, got = prompt.options.get("n", 1), len(response.completions)
+        if got != wanted:
+            raise TargetError("Malformed Reply", f"Expected {wanted} completions, got {got}.")
+        if self._cache:
+            self._cache.put(key, response)
+        return response, ms

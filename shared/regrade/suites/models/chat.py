@@ -1,0 +1,117 @@
+"""Any server that speaks OpenAI's Chat Completions API."""
+
+import os
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from regrade.engine.access import Endpoint
+from regrade.errors import TargetError, UsageError
+from regrade.suites.models.items import Completion, Prompt, Response
+
+if TYPE_CHECKING:
+    from regrade.engine import http
+
+OPENAI_URL = "https://api.openai.com/v1"
+_PATH = "/chat/completions"
+
+
+class _Part(Struct):
+    type: str
+    text: str = ""
+
+
+class _Message(Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+
+
+class _Logprobs(Struct):
+    content: list[dict[str, Any]] | None = None
+
+
+class _Choice(Struct):
+    message: _Message
+    finish_reason: str | None = None
+    logprobs: _Logprobs | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Reply(Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+def role_of(provider: str) -> str:
+    return "target" if provider == "openai" else provider
+
+
+def endpoint_for(provider: str, given: Endpoint | None) -> Endpoint:
+    """Completes what the flags gave from PROVIDER_BASE_URL and PROVIDER_API_KEY."""
+    prefix = provider.upper()
+    key = os.environ.get(f"{prefix}_API_KEY", "").strip()
+    url = (given and given.url) or os.environ.get(f"{prefix}_BASE_URL", "").strip()
+    if not url and provider == "openai":
+        if not key:
+            raise UsageError("base_url: give --base_url, or set OPENAI_API_KEY to use OpenAI")
+        url = OPENAI_URL
+    if not url:
+        raise UsageError(f"sut: {provider}:MODEL needs {prefix}_BASE_URL; or use openai:MODEL")
+    headers = dict(given.headers) if given else {}
+    if key and "authorization" not in map(str.lower, headers) and not _has_login(url):
+        headers["Authorization"] = f"Bearer {key}"
+    return Endpoint(url, headers)
+
+
+def _has_login(url: str) -> bool:
+    return "@" in url.partition("//")[2].partition("/")[0]
+
+
+class ChatServer:
+    def __init__(self, model: str, endpoint: Endpoint, client: "http.Http") -> None:
+        from regrade.engine.http import JSON_HEADERS
+
+        parts = urlsplit(endpoint.url)
+        self.url = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
+        self._model = model
+        self._headers = {**JSON_HEADERS, **endpoint.headers}
+        self._http = client
+
+    async def ask(self, prompt: Prompt) -> tuple[Response, float]:
+        body = {"model": self._model, "messages": prompt.as_messages(), **prompt.options}
+        response = await self._http.request(
+            "POST", self.url, msgspec.json.encode(body), self._headers, wait_after=_wait_after
+        )
+        try:
+            reply = msgspec.convert(response.json(), _Reply)
+        except msgspec.ValidationError as error:
+            message = f"The reply is not a chat completion: {error}"
+            raise TargetError(
+                "Malformed Reply", message, response_text=response.excerpt()
+            ) from None
+        usage = reply.usage or _Usage()
+        completions = [_completion(choice) for choice in reply.choices]
+        return Response(completions, usage.prompt_tokens, usage.completion_tokens), response.ms
+
+
+def _wait_after(response: "http.Response") -> float | None:
+    from regrade.engine.http import standard_wait
+
+    # OpenAI asks for a retry after a 500, and also answers 429 when the credit is spent.
+    if response.status == 429 and b"insufficient_quota" in response.body:
+        return None
+    return standard_wait(response._replace(status=503) if response.status == 500 else response)
+
+
+def _completion(choice: _Choice) -> Completion:
+    content = choice.message.content
+    if isinstance(content, list):
+        content = "".join(part.text for part in content if part.type == "text")
+    text = content or choice.message.refusal or ""
+    return Completion(text, choice.finish_reason, (choice.logprobs or _Logprobs()).content)

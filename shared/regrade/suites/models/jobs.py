@@ -1,0 +1,121 @@
+"""Turns items into jobs. Only requests that must get the same reply are merged."""
+
+import hashlib
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from regrade.engine.model import Job, Record
+from regrade.errors import UsageError
+from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
+from regrade.suites.models.stored import Box, Expected, Request
+
+_RESERVED_OPTIONS = frozenset({"model", "messages", "stream"})
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Entry(NamedTuple):
+    """An item, checked and ready to be stored."""
+
+    prompts: list[Prompt]
+    content: str
+    expected: Expected
+
+
+class Ask(NamedTuple):
+    record_id: str
+    entry: Entry
+    sut: str
+    source: str
+    options: Mapping[str, Any]
+    repeat: int = 0
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(_canonical(value)).hexdigest()[:32]
+
+
+def content_of(prompts: Iterable[Prompt]) -> str:
+    """What is asked, whatever the options."""
+    return digest([(prompt.text, prompt.messages) for prompt in prompts])
+
+
+def entries(items: Iterable[TestItem]) -> Iterator[Entry]:
+    """Ids come from the prompts, so that adding an item does not rename the others."""
+    seen: Counter[str] = Counter()
+    for number, item in enumerate(items, 1):
+        try:
+            if not isinstance(item, TestItem):
+                raise ValueError(f"expected a TestItem, got {item!r:.80}")
+            if not item.prompts or not all(map(_is_prompt, item.prompts)):
+                raise ValueError("its prompts must be a list of PromptWithContext(Prompt(...))")
+            prompts = [each.prompt for each in item.prompts]
+            content = content_of(prompts)
+            contexts = [Box.of(each.context) for each in item.prompts]
+            context = None if item.context is None else Box.of(item.context)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"item {number}: {error}") from None
+        name = content[:12] if item.id is None else str(item.id)
+        seen[name] += 1
+        if seen[name] > 1 and item.id is None:
+            name += f"-{seen[name]}"
+        yield Entry(prompts, content, Expected(name, contexts, context))
+
+
+def _is_prompt(value: Any) -> bool:
+    return isinstance(value, PromptWithContext) and isinstance(value.prompt, Prompt)
+
+
+def choose(everything: Sequence[Entry], count: int) -> list[Entry]:
+    """A sample by hash: the same in every run, and part of any larger one."""
+    chosen = set(heapq.nsmallest(count, (each.expected.item for each in everything), key=digest))
+    return [each for each in everything if each.expected.item in chosen]
+
+
+def with_options(prompt: Prompt, overrides: Mapping[str, Any]) -> Prompt:
+    options = {"temperature": 0, **prompt.options, **overrides}
+    if reserved := _RESERVED_OPTIONS & options.keys():
+        raise UsageError(f"{min(reserved)} cannot be given as a completion parameter")
+    if options["temperature"] == 0:
+        # 0 and 0.0 are one request.
+        options["temperature"] = 0
+    sent = {name: value for name, value in options.items() if value is not None}
+    return Prompt(prompt.text, prompt.messages, sent)
+
+
+def jobs(asks: Iterable[Ask]) -> Iterator[Job]:
+    """Asks that could be merged must be next to each other, as `alike_together` leaves them."""
+    waiting: dict[str, Job] = {}
+    content = ""
+    ids: set[str] = set()
+    for ask in asks:
+        if ask.record_id in ids:
+            raise UsageError(f"the id {ask.record_id!r} is used twice")
+        ids.add(ask.record_id)
+        if ask.entry.content != content:
+            yield from waiting.values()
+            waiting, content = {}, ask.entry.content
+        prompts = [with_options(prompt, ask.options) for prompt in ask.entry.prompts]
+        # With no temperature, a server uses its own, which is normally above 0.
+        samples = any(prompt.options.get("temperature") != 0 for prompt in prompts)
+        draw = f"{ask.entry.expected.item}#{ask.repeat}" if samples else str(ask.repeat or "")
+        request = Request(ask.sut, prompts, draw)
+        try:
+            key = digest(request)
+        except TypeError as error:
+            raise UsageError(f"completion parameters must be JSON: {error}") from None
+        job = waiting.setdefault(key, Job(request, [], key))
+        job.records.append(Record(ask.record_id, ask.entry.expected, ask.source))
+    yield from waiting.values()
+
+
+def alike_together(everything: Iterable[Entry]) -> Iterator[Entry]:
+    groups: dict[str, list[Entry]] = {}
+    for entry in everything:
+        groups.setdefault(entry.content, []).append(entry)
+    for group in groups.values():
+        yield from group

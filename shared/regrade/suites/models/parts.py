@@ -1,0 +1,78 @@
+"""The test, annotators and SUTs that the settings name, each loaded when first needed."""
+
+from collections.abc import Collection, Iterable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from regrade.errors import UsageError
+from regrade.suites.models import suts
+from regrade.suites.models.base import Annotator, ModelAnnotator, PromptResponseTest
+from regrade.suites.models.registry import ANNOTATORS, TESTS, file_hash, load_file, users_code
+from regrade.suites.models.settings import ModelSettings
+
+
+def _check(name: str, version: str) -> None:
+    """Outcomes from two versions of a test or a SUT must not share one verdict."""
+    if not Path(name).is_file() or file_hash(Path(name)) != version:
+        raise UsageError(f"{name} has changed or moved since the run began")
+
+
+@cache
+def _load(name: str, version: str) -> None:
+    """Checked only the first time, so that editing a file does not spoil the run in progress."""
+    _check(name, version)
+    load_file(Path(name))
+
+
+class Parts:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self._suts: dict[str, Any] = {}
+
+    def check_files(self) -> None:
+        for name, version in self._settings.plugins.items():
+            _check(name, version)
+
+    def _load_plugins(self) -> None:
+        for name, version in self._settings.plugins.items():
+            _load(name, version)
+
+    @cached_property
+    def test(self) -> PromptResponseTest | None:
+        if not (key := self._settings.test):
+            return None
+        self._load_plugins()
+        test = TESTS.make(key)
+        if not isinstance(test, PromptResponseTest):
+            raise UsageError(f"test {key}: expected a subclass of PromptResponseTest")
+        return test
+
+    @cached_property
+    def annotators(self) -> dict[str, Annotator | ModelAnnotator]:
+        found = {}
+        with users_code(f"test {self._settings.test}"):
+            for name, given in (self.test.get_annotators() if self.test else {}).items():
+                found[name] = ANNOTATORS.make(given) if isinstance(given, str) else given
+                if not isinstance(found[name], Annotator | ModelAnnotator):
+                    raise UsageError(f"annotator {name}: expected an Annotator or a ModelAnnotator")
+        return found
+
+    @property
+    def specs(self) -> list[str]:
+        """Every SUT that is asked, including the annotators'."""
+        judges = [a.sut for a in self.annotators.values() if isinstance(a, ModelAnnotator)]
+        return list(dict.fromkeys([*self._settings.sut, *judges]))
+
+    def sut(self, spec: str) -> Any:
+        if spec not in self._suts:
+            self._load_plugins()
+            self._suts[spec] = suts.load(spec, self._settings.plugins)
+        return self._suts[spec]
+
+    def require(self, spec: str, needed: Iterable[str]) -> None:
+        has: Collection[str] = (
+            suts.CHAT_CAPABILITIES if suts.served(spec) else suts.capabilities(self.sut(spec))
+        )
+        if missing := sorted(set(needed).difference(has)):
+            raise UsageError(f"sut {spec} lacks what the test needs: {', '.join(missing)}")

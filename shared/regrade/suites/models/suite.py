@@ -1,0 +1,139 @@
+"""The model suite."""
+
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from regrade.engine.access import Access
+from regrade.engine.model import Job, Outcome, Result
+from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.view import Detail, RunView, Summary
+from regrade.errors import UsageError
+from regrade.suites.models import chat, dataset, details, jobs, summary, suts
+from regrade.suites.models.asker import Asker
+from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
+from regrade.suites.models.cache import open_cache
+from regrade.suites.models.data import DependencyHelper
+from regrade.suites.models.parts import Parts
+from regrade.suites.models.registry import users_code
+from regrade.suites.models.settings import ModelSettings
+from regrade.suites.models.target import ModelTarget
+
+if TYPE_CHECKING:
+    from regrade.engine.http import Http
+
+
+class ModelSuite(Suite[ModelSettings]):
+    name = "models"
+    settings_type = ModelSettings
+    keeps_passes = True
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.settings)
+
+    @property
+    def subject(self) -> str:
+        settings = self.settings
+        return settings.test or settings.pytest_name or PurePath(settings.dataset or "").name
+
+    def access(self, given: Access) -> Access:
+        self.parts.check_files()
+        roles = {chat.role_of(provider): provider for provider in self._providers()}
+        return {
+            role: chat.endpoint_for(provider, given.get(role) if role == "target" else None)
+            for role, provider in roles.items()
+        }
+
+    def _providers(self) -> list[str]:
+        return [served[0] for served in map(suts.served, self.parts.specs) if served]
+
+    def check_for_cloud(self) -> None:
+        """What is left is a dataset that came with the request, and what the deployer installed."""
+        settings = self.settings
+        if settings.plugins or any(spec.startswith(suts.PYTHON) for spec in settings.sut):
+            raise UsageError("a cloud run cannot run your Python files; run this test here")
+        if settings.data_dir or settings.pytest_name:
+            raise UsageError("data_dir, cache_version and pytest_name are for local runs only")
+        if settings.dataset and settings.rows is None:
+            raise UsageError("dataset: a cloud run takes the rows themselves, as rows, not a file")
+        if set(self._providers()) - {"openai"}:
+            raise UsageError("sut: a cloud run has one server, so use openai:MODEL with base_url")
+
+    def sample(self, sampling: Sampling) -> Iterable[Job]:
+        settings, test = self.settings, self.parts.test
+        if settings.pytest_name:
+            raise UsageError("This run's items come from pytest; run pytest again.")
+        found = self._made(test, sampling) if test else list(jobs.entries(dataset.items(settings)))
+        if settings.max_test_items and settings.max_test_items < len(found):
+            sampling.caveats.append(
+                f"A sample of {settings.max_test_items:,} of {len(found):,} items."
+            )
+            found = jobs.choose(found, settings.max_test_items)
+        return self.planned(list(self._asks(jobs.alike_together(found))), sampling)
+
+    def planned(self, asks: list[jobs.Ask], sampling: Sampling) -> Iterator[Job]:
+        """The jobs for these asks, once it is certain that each SUT can take them."""
+        needs: dict[str, set[str]] = {spec: set() for spec in self.settings.sut}
+        records: dict[str, int] = {}
+        for ask in asks:
+            records[ask.source] = records.get(ask.source, 0) + 1
+            for prompt in ask.entry.prompts:
+                needs[ask.sut] |= suts.needs(prompt, ask.options)
+        for spec, needed in needs.items():
+            self.parts.require(spec, needed)
+        for provider in self._providers():
+            if chat.role_of(provider) not in sampling.access:
+                raise UsageError("base_url: give the URL of the server that has the model")
+        items = len({ask.entry.expected.item for ask in asks})
+        sampling.notes.update(records=records, items=items)
+        if version := self.settings.cache_version:
+            sampling.caveats.append(
+                f"Replies saved under the cache version {version!r} are reused."
+            )
+        return jobs.jobs(asks)
+
+    def _made(self, test: PromptResponseTest, sampling: Sampling) -> list[jobs.Entry]:
+        settings = self.settings
+        with users_code(f"test {settings.test}"), ExitStack() as stack:
+            for spec in settings.sut:
+                self.parts.require(spec, test.requires_sut_capabilities)
+            for annotator in self.parts.annotators.values():
+                if isinstance(annotator, ModelAnnotator):
+                    self.parts.require(annotator.sut, ())
+            folder = Path(settings.data_dir or stack.enter_context(tempfile.TemporaryDirectory()))
+            helper = DependencyHelper(
+                test.get_dependencies(), folder / "data", sampling.http, settings.refresh_data
+            )
+            found = list(jobs.entries(test.make_test_items(helper)))
+        sampling.notes["data_versions"] = helper.versions
+        return found
+
+    def _asks(self, found: Iterable[jobs.Entry]) -> Iterator[jobs.Ask]:
+        settings, options = self.settings, self.settings.options
+        for entry in found:
+            for spec in settings.sut:
+                # With one SUT the id leaves it out, so that `compare` can match two models' runs.
+                name = entry.expected.item + (f"@{spec}" if len(settings.sut) > 1 else "")
+                for repeat in range(settings.repeat):
+                    record_id = f"{name}#{repeat + 1}" if repeat else name
+                    yield jobs.Ask(record_id, entry, spec, spec, options, repeat)
+
+    @asynccontextmanager
+    async def connect(self, access: Access, http: "Http") -> AsyncIterator[Target]:
+        settings = self.settings
+        with ExitStack() as stack:
+            cache = None
+            if settings.cache_version and settings.data_dir:
+                cache = stack.enter_context(open_cache(Path(settings.data_dir)))
+            asker = Asker(settings, self.parts, access, http, cache)
+            yield ModelTarget(settings, self.parts, asker)
+
+    def summarise(self, view: RunView) -> Summary:
+        return summary.summarise(self.settings, view, self.parts)
+
+    def describe(self, result: Result, outcome: Outcome) -> Detail:
+        return details.describe(self.settings, result, outcome)

@@ -1,0 +1,116 @@
+"""What `--sut` can name: a registered key, python:FILE.py:NAME, or PROVIDER:MODEL."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from regrade.engine.pace import Pace
+from regrade.errors import TargetError, UsageError
+from regrade.suites.models import base, calling
+from regrade.suites.models.items import Completion, Prompt, Response
+from regrade.suites.models.registry import SUTS, load_file, users_code
+
+PYTHON = "python:"
+CHAT_CAPABILITIES = (
+    base.AcceptsTextPrompt,
+    base.AcceptsChatPrompt,
+    base.ProducesPerTokenLogProbabilities,
+)
+
+
+def served(spec: str) -> tuple[str, str] | None:
+    """The provider and the model, if the SUT is reached over HTTP."""
+    if ":" not in spec or spec.startswith(PYTHON):
+        return None
+    provider, _, model = spec.partition(":")
+    if not re.fullmatch(r"[A-Za-z]\w*", provider) or not model.strip():
+        raise UsageError(f"sut: expected a key, openai:MODEL or python:FILE.py:NAME, got {spec!r}")
+    return provider.lower(), model
+
+
+def file_of(spec: str) -> Path | None:
+    place = spec.removeprefix(PYTHON).rpartition(":")[0]
+    return Path(place) if spec.startswith(PYTHON) and place.endswith(".py") else None
+
+
+def load(spec: str, files: Collection[str]) -> Any:
+    """A SUT written in Python: a `SUT`, or a function of the prompt's text."""
+    if not spec.startswith(PYTHON):
+        sut = SUTS.make(spec)
+    else:
+        with users_code(f"sut {spec}"):
+            sut = _named(spec, files)
+            sut = sut() if isinstance(sut, type) else sut
+    if not isinstance(sut, base.SUT) and not callable(sut):
+        raise UsageError(f"sut {spec}: expected a function or a SUT, got {sut!r:.80}")
+    return sut
+
+
+def _named(spec: str, files: Collection[str]) -> Any:
+    if ":" not in spec.removeprefix(PYTHON):
+        raise UsageError(f"sut: expected python:FILE.py:NAME or python:MODULE:NAME, got {spec!r}")
+    if file := file_of(spec):
+        return getattr(load_file(_among(file, files)), spec.rpartition(":")[2])
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return resolve_name(spec.removeprefix(PYTHON))
+
+
+def _among(file: Path, files: Collection[str]) -> Path:
+    """The file as the run began with it, since resuming may happen in another folder."""
+    here = file.expanduser().resolve()
+    if str(here) in files:
+        return here
+    return next((Path(each) for each in files if Path(each).name == file.name), here)
+
+
+def capabilities(sut: Any) -> Collection[str]:
+    return sut.capabilities if isinstance(sut, base.SUT) else base.SUT.capabilities
+
+
+def needs(prompt: Prompt, overrides: Mapping[str, Any]) -> set[str]:
+    needed = {base.AcceptsChatPrompt if prompt.messages else base.AcceptsTextPrompt}
+    if overrides.get("logprobs", prompt.options.get("logprobs")):
+        needed.add(base.ProducesPerTokenLogProbabilities)
+    return needed
+
+
+class InProcess:
+    url = ""
+
+    def __init__(self, sut: Any, pace: Pace, seconds: float) -> None:
+        self._sut = sut
+        self._pace = pace
+        self._seconds = seconds
+
+    async def ask(self, prompt: Prompt) -> tuple[Response, float]:
+        if isinstance(self._sut, base.SUT):
+            answer, ms = await self._call(self._sut.complete, prompt)
+            return _response(answer), ms
+        count = prompt.options.get("n", 1)
+        answers = [await self._call(self._sut, prompt.text) for _ in range(count)]
+        answer = answers[0][0] if count == 1 else [text for text, _ in answers]
+        return _response(answer), sum(ms for _, ms in answers)
+
+    async def _call(self, function: Callable[..., Any], argument: Any) -> tuple[Any, float]:
+        await self._pace.enter()
+        began = time.perf_counter()
+        try:
+            answer = await calling.call(function, argument, seconds=self._seconds)
+        finally:
+            seconds = time.perf_counter() - began
+            self._pace.leave(seconds, False)
+        return answer, seconds * 1000
+
+
+def _response(answer: Any) -> Response:
+    if isinstance(answer, Response):
+        return answer
+    texts = answer if isinstance(answer, list | tuple) else [answer]
+    if not all(isinstance(text, str) for text in texts):
+        raise TargetError("Malformed Reply", f"Expected text, got {answer!r:.80}.")
+    return Response([Completion(str(text)) for text in texts])
