@@ -1,0 +1,116 @@
+"""KP test data and ARA configuration files."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from regrade.errors import UsageError
+from regrade.inputs import jsontext
+from regrade.suites.onehop.model import REQUIRED_TAGS, TESTS, Edge, Qualifier, Role, test_named
+
+_ROLES: dict[str, Role] = {"primary": "primary", "original": "primary", "aggregator": "aggregator"}
+
+
+class DataFile(Struct):
+    location: str
+    infores: str
+    edges: list[Edge]
+    kps: list[str]
+    caveats: list[str]
+
+
+class _Document(Struct):
+    infores: str | None = None
+    source_type: str | None = None
+    exclude_tests: Any = None
+    edges: list[Any] | None = None
+    KPs: list[str] | None = None
+
+
+def parse_object(text: str, name: str) -> dict[str, Any]:
+    try:
+        document = jsontext.parse(text)
+    except ValueError as error:
+        raise UsageError(f"{name} is not JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise UsageError(f"{name} should hold one JSON object")
+    return document
+
+
+def reference(infores: str) -> str:
+    """An infores without its prefix, as flags and folders spell it. Empty if it is not one."""
+    name = infores.strip().lower().removeprefix("infores:")
+    return name if re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,99}", name) else ""
+
+
+def read(content: dict[str, Any], location: str, infores: str, limit: int | None) -> DataFile:
+    """`infores` stands in if the file names none."""
+    try:
+        document = msgspec.convert(content, _Document)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{location}: {error}") from None
+    if not document.edges and not document.KPs:
+        raise UsageError(f'{location} lists no "edges" (for a KP) and no "KPs" (for an ARA)')
+    if document.infores:
+        infores = _checked(document.infores, location)
+    spelt = (document.source_type or "aggregator").strip().lower()
+    role = _ROLES.get(spelt.removeprefix("biolink:").removesuffix("_knowledge_source"))
+    if role is None:
+        raise UsageError(f"{location}: source_type should be primary or aggregator, not {spelt!r}")
+
+    listed, edges, unknown = document.edges or [], [], set()
+    for entry in listed[:limit]:
+        fields = entry if isinstance(entry, dict) else {}
+        words = _words(document.exclude_tests) + _words(fields.get("exclude_tests"))
+        excluded = {word: test_named(word) for word in words}
+        unknown |= {word for word, name in excluded.items() if name is None}
+        edge = _edge(fields)
+        edge.exclude_tests = [code for name, code in TESTS.items() if name in excluded.values()]
+        edge.kp_source, edge.kp_source_type = infores and f"infores:{infores}", role
+        edge.location = location
+        edges.append(edge)
+    caveats = []
+    if unknown:
+        caveats.append(f"{location} excludes {', '.join(sorted(unknown))[:200]}: no such test.")
+    if len(listed) > len(edges) > 1:
+        caveats.append(
+            f"Only the first {len(edges):,} of the {len(listed):,} edges in {location} are"
+            " tested; --max_number_of_edges 0 tests all."
+        )
+    kps = [_checked(kp, location) for kp in document.KPs or ()]
+    return DataFile(location, infores, edges, kps, caveats)
+
+
+def _checked(infores: str, location: str) -> str:
+    if not (name := reference(infores)):
+        raise UsageError(f"{location}: {infores[:100]!r} is not an infores id, such as molepro")
+    return name
+
+
+def _words(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value or ""]
+    return [word for item in items for word in str(item).split(",") if word.strip()]
+
+
+def _edge(fields: dict[str, Any]) -> Edge:
+    def text(*tags: str) -> str:
+        values = (fields.get(tag) for tag in tags)
+        return next((value.strip() for value in values if value and isinstance(value, str)), "")
+
+    edge = Edge(
+        text("subject_category"),
+        text("object_category"),
+        text("predicate"),
+        text("subject_id", "subject"),
+        text("object_id", "object"),
+        text("association"),
+    )
+    try:
+        edge.qualifiers = msgspec.convert(fields.get("qualifiers") or [], list[Qualifier])
+    except msgspec.ValidationError as error:
+        edge.malformed = f"its qualifiers are malformed: {error}"
+    if missing := [tag for tag in REQUIRED_TAGS if not getattr(edge, tag)]:
+        edge.malformed = f"the edge has no {' or '.join(missing)}"
+    return edge

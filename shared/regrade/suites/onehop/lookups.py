@@ -1,0 +1,127 @@
+"""Equivalent ids from the normalizer, and parents from the ontology. Each is asked once a run."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from regrade.engine.http import JSON_HEADERS, Http
+from regrade.errors import TargetError
+from regrade.suites.onehop import queries, trapi
+from regrade.suites.onehop.biolink import Biolink
+from regrade.suites.onehop.settings import OFF, OneHopSettings
+
+T = TypeVar("T")
+
+IDS_PER_REQUEST = 500
+MAX_ANCESTORS = 1000
+LOOKUP_FAILED = "Look-up Failed"
+
+
+class _Identifier(Struct):
+    identifier: str
+
+
+class _Clique(Struct):
+    id: _Identifier
+    equivalent_identifiers: list[_Identifier] = []
+
+
+class _Service:
+    def __init__(self, name: str, settings: OneHopSettings, http: Http) -> None:
+        self.url: str = getattr(settings, f"{name}_url")
+        self._name, self._http = name, http
+        self._max_bytes = settings.max_reply_mb * 1_000_000
+        self._turns = asyncio.Semaphore(settings.lanes)
+        self._faults_in_a_row, self._most_faults = 0, max(3, settings.lanes)
+        self._last_fault = ""
+
+    async def ask(self, body: Any, read: Callable[[Any], T]) -> T:
+        async with self._turns:
+            # Retrying every look-up of a service that is down would take many minutes.
+            if self._faults_in_a_row < self._most_faults:
+                try:
+                    sent = msgspec.json.encode(body)
+                    response = await self._http.request(
+                        "POST", self.url, sent, JSON_HEADERS, max_bytes=self._max_bytes
+                    )
+                    answer = read(response.json())
+                    self._faults_in_a_row = 0
+                    return answer
+                except (TargetError, ValueError) as error:
+                    self._faults_in_a_row += 1
+                    self._last_fault = str(error).replace("The target", "It").rstrip(".")
+        advice = f"Set --{self._name}_url to another service, or to none."
+        raise TargetError(LOOKUP_FAILED, f"{self.url}: {self._last_fault}. {advice}")
+
+
+class Lookups:
+    """Failures are kept too, and raised as a `TargetError` to whoever needs the answer."""
+
+    def __init__(self, settings: OneHopSettings, http: Http, model: Biolink) -> None:
+        self._model = model
+        self._normalizer = _Service("normalizer", settings, http)
+        self._ontology = _Service("ontology", settings, http)
+        self._cliques: dict[str, asyncio.Task[dict[str, _Clique | None]]] = {}
+        self._ancestors: dict[tuple[str, str], asyncio.Task[set[str]]] = {}
+
+    def prefetch(self, curies: Iterable[str]) -> None:
+        """Ask the normalizer about many ids at once."""
+        new = [curie for curie in dict.fromkeys(curies) if curie not in self._cliques]
+        for first in range(0, len(new), IDS_PER_REQUEST):
+            batch = new[first : first + IDS_PER_REQUEST]
+            self._cliques |= dict.fromkeys(batch, asyncio.create_task(self._normalize(batch)))
+
+    async def aliases(self, curie: str) -> list[str]:
+        """The other ids of the same thing, the preferred one first."""
+        self.prefetch([curie])
+        clique = (await self._cliques[curie]).get(curie)
+        ids = [clique.id, *clique.equivalent_identifiers] if clique else []
+        return list(dict.fromkeys(each.identifier for each in ids if each.identifier != curie))
+
+    async def parent(self, curie: str, category: str) -> str:
+        """The ancestor that has most ancestors itself. Empty if there is none but a root."""
+        asked, prefixes = curie, self._model.prefixes(category)
+        if prefixes and prefix(curie) not in prefixes:
+            asked = await self._spelt_with(curie, prefixes) or curie
+        ancestors = sorted(await self._ancestors_of(asked, category))
+        above = await asyncio.gather(*(self._ancestors_of(each, category) for each in ancestors))
+        depth, parent = max(zip(map(len, above), ancestors, strict=True), default=(0, ""))
+        if not depth:
+            return ""
+        return parent if asked == curie else await self._spelt_with(parent, [prefix(curie)])
+
+    async def _spelt_with(self, curie: str, prefixes: list[str]) -> str:
+        return next((each for each in await self.aliases(curie) if prefix(each) in prefixes), "")
+
+    async def _normalize(self, curies: list[str]) -> dict[str, _Clique | None]:
+        def read(document: Any) -> dict[str, _Clique | None]:
+            cliques = msgspec.convert(document, dict[str, _Clique | None])
+            if not cliques.keys() & curies:
+                raise ValueError("Its reply is about none of the ids")
+            return cliques
+
+        if self._normalizer.url == OFF:
+            return {}
+        return await self._normalizer.ask({"curies": curies}, read)
+
+    def _ancestors_of(self, curie: str, category: str) -> asyncio.Task[set[str]]:
+        def read(document: Any) -> set[str]:
+            response = trapi.Response(document)
+            if response.complaint and not response.answers:
+                raise ValueError(response.complaint)
+            ids = {each for a in response.answers for each in trapi.bound(a.node_bindings, "b")}
+            if len(ids) > MAX_ANCESTORS:
+                raise ValueError(f"It gives {curie} more than {MAX_ANCESTORS:,} ancestors")
+            return {each for each in ids if each != curie and prefix(each) == prefix(curie)}
+
+        if (curie, category) not in self._ancestors:
+            body = queries.one_hop({"ids": [curie]}, "biolink:subclass_of", queries.node(category))
+            self._ancestors[curie, category] = asyncio.create_task(self._ontology.ask(body, read))
+        return self._ancestors[curie, category]
+
+
+def prefix(curie: str) -> str:
+    return curie.partition(":")[0]

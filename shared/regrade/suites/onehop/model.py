@@ -1,0 +1,125 @@
+"""What is tested, and what is said about it. All of it is stored with the run."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+TESTS = {
+    "by_subject": "BS",
+    "inverse_by_new_subject": "IBNS",
+    "by_object": "BO",
+    "raise_subject_entity": "RSE",
+    "raise_object_entity": "ROE",
+    "raise_object_by_subject": "ROBS",
+    "raise_predicate_by_subject": "RPBS",
+}
+_BY_SPELLING = {word.lower(): name for name, code in TESTS.items() for word in (name, code)}
+
+REQUIRED_TAGS = ("subject_category", "object_category", "predicate", "subject_id", "object_id")
+SCHEMA_NOT_CHECKED = "warning.trapi.schema.not_checked"
+
+Role = Literal["primary", "aggregator"]
+
+
+def test_named(word: str) -> str | None:
+    """The test with this name or code."""
+    return _BY_SPELLING.get(word.strip().lower().replace("-", "_").replace(" ", "_"))
+
+
+class Qualifier(Struct):
+    qualifier_type_id: str
+    qualifier_value: str
+
+
+class Edge(Struct, omit_defaults=True):
+    """An edge of a test data file, with what it inherits from the file."""
+
+    subject_category: str
+    object_category: str
+    predicate: str
+    subject_id: str
+    object_id: str
+    association: str = ""
+    qualifiers: list[Qualifier] = []
+    malformed: str = ""
+    """Why no query can be built from it."""
+    exclude_tests: list[str] = []
+    kp_source: str = ""
+    """The infores that its provenance should name, if that is known."""
+    kp_source_type: Role = "aggregator"
+    location: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.subject_id} {self.predicate} {self.object_id}"
+
+
+class Resource(Struct, omit_defaults=True):
+    """A KP's edges, asked of the KP itself or of an ARA."""
+
+    kp: str
+    ara: str = ""
+    url: str = ""
+    """Empty for `--url`, which is a secret."""
+    x_maturity: str = ""
+    trapi_version: str = ""
+    biolink_version: str = ""
+    locations: list[str] = []
+    ara_source: str = ""
+    edges: list[Edge] = []
+    fault: str = ""
+    """Why it could not be tested, although it should have been."""
+    skip: str = ""
+    """Why there is nothing to test."""
+
+    @property
+    def folder(self) -> str:
+        return f"ARA/{self.ara}/{self.kp}".rstrip("/") if self.ara else f"KP/{self.kp}"
+
+
+class Message(Struct, array_like=True, frozen=True):
+    """The code starts with its level: critical, error or warning."""
+
+    code: str
+    identifier: str
+    text: str
+
+    @property
+    def fails(self) -> bool:
+        return not self.code.startswith("warning")
+
+
+class Check(Struct, omit_defaults=True):
+    """One test of one edge: a record's `expected`."""
+
+    test: str
+    index: int
+    edge: Edge
+    ara_source: str = ""
+    aliases: dict[str, list[str]] = {}
+    alias_fault: str = ""
+    """Why `aliases` may be incomplete."""
+    parent: str = ""
+    """The entity or predicate that the query names in place of the edge's own."""
+    warnings: list[Message] = []
+
+
+class Query(Struct, omit_defaults=True):
+    """A job's `request`."""
+
+    body: dict[str, Any] | None = None
+    url: str = ""
+    trapi_version: str = ""
+    fault: tuple[str, str] | None = None
+    """The kind and cause of a failure that leaves nothing to send."""
+
+
+class Kept(Struct, omit_defaults=True):
+    """What is stored of a reply, which may run to many megabytes."""
+
+    status: int
+    trapi_version: str = ""
+    messages: dict[str, list[Message]] = {}
+    """By record id."""
+    text: str = ""
+    """Only if a test failed."""
+    abridged: bool = False

@@ -1,0 +1,103 @@
+"""The query of each of the seven tests."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from regrade.suites.onehop import versions
+from regrade.suites.onehop.biolink import ROOT_CATEGORY, ROOT_PREDICATE, Biolink
+from regrade.suites.onehop.model import Check, Qualifier
+
+
+class Unbuildable(Exception):
+    """The test has no query for this edge."""
+
+
+def node(category: str, curie: str = "") -> dict[str, Any]:
+    return {"categories": [category], **({"ids": [curie]} if curie else {})}
+
+
+def one_hop(a: dict[str, Any], predicate: str, b: dict[str, Any], **more: Any) -> dict[str, Any]:
+    edge = {"subject": "a", "object": "b", "predicates": [predicate], **more}
+    return {
+        "message": {
+            "query_graph": {"nodes": {"a": a, "b": b}, "edges": {"ab": edge}},
+            "knowledge_graph": {"nodes": {}, "edges": {}},
+            "results": [],
+        }
+    }
+
+
+def swapped(qualifiers: Sequence[Qualifier]) -> list[Qualifier]:
+    """The same qualifiers, for the edge read from its object to its subject."""
+    other = {"subject": "object", "object": "subject"}
+    return [
+        Qualifier(
+            re.sub(r"(?<=:)(subject|object)", lambda end: other[end[0]], each.qualifier_type_id),
+            each.qualifier_value,
+        )
+        for each in qualifiers
+    ]
+
+
+def asked_predicate(check: Check, model: Biolink) -> str:
+    """What the query asks for, read from the edge's subject to its object."""
+    predicate = check.edge.predicate
+    if check.test != "raise_predicate_by_subject" or predicate == ROOT_PREDICATE:
+        return predicate
+    return _needed(model.parent(model.slots, predicate), f"{predicate} has no parent")
+
+
+def build(check: Check, model: Biolink, trapi_version: str) -> dict[str, Any]:
+    version = versions.numbers(trapi_version)
+    if version and version[:3] <= (1, 1, 0):
+        raise Unbuildable(f"TRAPI {trapi_version} is too old")
+    edge = check.edge
+    a, b = node(edge.subject_category, edge.subject_id), node(edge.object_category)
+    predicate, qualifiers = asked_predicate(check, model), edge.qualifiers
+    match check.test:
+        case "inverse_by_new_subject":
+            a, b = node(edge.object_category, edge.object_id), node(edge.subject_category)
+            predicate = _needed(model.inverse(predicate), f"{predicate} has no inverse")
+            qualifiers = swapped(qualifiers)
+        case "by_object":
+            a, b = node(edge.subject_category), node(edge.object_category, edge.object_id)
+        case "raise_subject_entity":
+            a = node(edge.subject_category, _needed(check.parent, "the subject has no parent"))
+        case "raise_object_entity":
+            a = node(edge.subject_category)
+            b = node(edge.object_category, _needed(check.parent, "the object has no parent"))
+        case "raise_object_by_subject":
+            # The model's classes go on above NamedThing, but the categories of nodes do not.
+            category = edge.object_category
+            parent = None if category == ROOT_CATEGORY else model.parent(model.categories, category)
+            b = node(_needed(parent, f"{category} has no parent"))
+    constrain = _constraints_2 if version >= (2, 0) else _constraints_1
+    return one_hop(a, predicate, b, **constrain(qualifiers, check.ara_source and edge.kp_source))
+
+
+def _constraints_1(qualifiers: list[Qualifier], kp: str) -> dict[str, Any]:
+    constraints: dict[str, Any] = {}
+    if qualifiers:
+        constraints["qualifier_constraints"] = [{"qualifier_set": msgspec.to_builtins(qualifiers)}]
+    if kp:
+        source = {"id": "biolink:knowledge_source", "name": "knowledge source"}
+        constraints["attribute_constraints"] = [{**source, "operator": "==", "value": [kp]}]
+    return constraints
+
+
+def _constraints_2(qualifiers: list[Qualifier], kp: str) -> dict[str, Any]:
+    constraints: dict[str, Any] = {}
+    if qualifiers:
+        constraints["qualifiers"] = [{q.qualifier_type_id: q.qualifier_value for q in qualifiers}]
+    if kp:
+        constraints["sources"] = {"behavior": "ALLOW", "values": [kp]}
+    return {"constraints": constraints} if constraints else {}
+
+
+def _needed(term: str | None, reason: str) -> str:
+    if not term:
+        raise Unbuildable(reason)
+    return term

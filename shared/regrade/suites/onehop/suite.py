@@ -1,0 +1,94 @@
+"""The one-hop suite."""
+
+import asyncio
+from collections.abc import AsyncIterator, Container, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from regrade.engine.access import Access
+from regrade.engine.http import Http
+from regrade.engine.model import Job, Outcome, Result
+from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.view import Detail, RunView, Summary
+from regrade.errors import UsageError
+from regrade.suites.onehop import biolink, discovery, results, sample, summary, versions
+from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
+from regrade.suites.onehop.target import Service
+
+
+class OneHopSuite(Suite[OneHopSettings]):
+    name = "onehop"
+    settings_type = OneHopSettings
+    # The result files hold the request of every test.
+    keeps_passes = True
+
+    def __init__(
+        self,
+        settings: OneHopSettings,
+        found: discovery.Found | None = None,
+        only: Container[str] | None = None,
+    ) -> None:
+        """A caller that has discovered the services already can choose records by id."""
+        super().__init__(settings)
+        self._found, self._only = found, only
+
+    @property
+    def subject(self) -> str:
+        settings = self.settings
+        named = [each.get("infores") for each in settings.test_data if isinstance(each, dict)]
+        names = [settings.ara_id, settings.kp_id, *named, settings.x_maturity]
+        words = dict.fromkeys(str(name) for name in names if name and name != "SKIP")
+        return " ".join(["onehop", *words])[:200]
+
+    def access(self, given: Access) -> Access:
+        if self.settings.test_data and "target" not in given:
+            raise UsageError("url: give the service that --test_data is for, with --url")
+        return given
+
+    def check_for_cloud(self) -> None:
+        if self.settings.biolink_model:
+            raise UsageError("biolink_model: a cloud run reads no file; give biolink_version")
+
+    def sample(self, sampling: Sampling) -> Iterable[Job]:
+        if bool(self.settings.test_data) != ("target" in sampling.access):
+            raise UsageError("url and test_data go together; with neither, the registry is used")
+        return asyncio.run(self._sample(sampling))
+
+    async def _sample(self, sampling: Sampling) -> list[Job]:
+        settings = self.settings
+        async with sampling.http() as http:
+            model = await biolink.load(settings, http)
+            found = self._found or await discovery.discover(settings, http)
+            jobs = await sample.jobs(found.resources, settings, http, model, self._only)
+        folders = {record.source for job in jobs for record in job.records}
+        tested = [replace(each, edges=[]) for each in found.resources if each.folder in folders]
+        sampling.notes["resources"] = msgspec.to_builtins(tested)
+        sampling.notes["biolink_version"] = model.version if settings.checks_biolink else SUPPRESS
+        sampling.caveats += found.caveats
+        declared = {versions.minor(each.biolink_version) for each in tested}
+        others = sorted(declared - {"", versions.minor(model.version)})
+        if others and not settings.biolink_version:
+            sampling.caveats.append(
+                f"Judged by Biolink {model.version}, although services declare"
+                f" {', '.join(others)}; --biolink_version chooses another release."
+            )
+        return jobs
+
+    @asynccontextmanager
+    async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
+        yield Service(self.settings, access, http, await biolink.load(self.settings, http))
+
+    def summarise(self, view: RunView) -> Summary:
+        return summary.summarise(self.settings, view)
+
+    def describe(self, result: Result, outcome: Outcome) -> Detail:
+        return summary.describe(result, outcome)
+
+    def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
+        return results.files(self.settings, view)
+
+    def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
+        return ((Path(name), content) for name, content in self.files(view))
