@@ -25,6 +25,8 @@ COMMANDS = {
     "onehop": "run one-hop tests of knowledge services",
     "suite": "run a suite from another package",
 }
+# These write report_data.json, whatever happens.
+GATED = ("demo", "run", "resume", "eval", "onehop", "suite")
 EXTRAS = {
     "google": "google",
     "grpc": "google",
@@ -68,10 +70,18 @@ def _dispatch(argv: list[str]) -> int:
     command = import_module(f"regrade.cli.{name}")
     parser = Parser(prog=f"regrade {name}", description=command.__doc__)
     command.add_arguments(parser)
-    args = parser.parse_args(argv[1:])
-    # A student's repository is the working directory of `grade`, and must not configure it.
-    if name != "grade":
-        load_env_file()
+    try:
+        args = parser.parse_args(argv[1:])
+        # A student's repository is the working directory of `grade`, and must not configure it.
+        if name != "grade":
+            load_env_file()
+    except UsageError:
+        if name not in GATED:
+            raise
+        from regrade.cli.execute import reporting
+
+        with reporting():
+            raise
     exit_code: int = command.main(args)
     return exit_code
 

@@ -7,12 +7,12 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, NoReturn, TypeVar, get_origin
 
 import msgspec
 
 from regrade.engine.access import Access, Endpoint, parse_headers
-from regrade.engine.settings import field_help, typed, validate
+from regrade.engine.settings import did_you_mean, field_help, typed, validate
 from regrade.errors import UsageError
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -25,6 +25,16 @@ class Parser(argparse.ArgumentParser):
         super().__init__(*args, **options)
         # The default misses `--seed -1e-05`, which is how a small seed prints.
         self._negative_number_matcher = re.compile(r"^-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        # A stray word may be an unquoted header value or a URL, so only flags are repeated.
+        if message.startswith("unrecognized arguments"):
+            flags = re.findall(r"(?<= )--?[A-Za-z][\w-]*", message)
+            message = "a value has no flag before it; quote values that hold spaces"
+            if flags:
+                known = list(self._option_string_actions)
+                message = f"there is no flag {flags[0]}{did_you_mean(flags[0], known)}"
+        raise UsageError(f"{message}\nSee `{self.prog} --help`.")
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         return super().parse_known_args([_underscored(word) for word in args], namespace)

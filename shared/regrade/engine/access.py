@@ -81,23 +81,33 @@ class Scrubber:
 
     def __init__(self, access: Mapping[str, Endpoint]) -> None:
         secrets = {text for endpoint in access.values() for text in _secrets(endpoint)}
-        usable = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, usable))) if usable else None
-        self._encoded = [msgspec.json.encode(secret)[1:-1] for secret in usable]
+        usable = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        # Some JSON encoders escape slashes.
+        usable |= {secret.replace("/", "\\/") for secret in usable}
+        self._secrets = sorted(usable, key=len, reverse=True)
+        self._signs = {msgspec.json.encode(s[:_SHORTEST_SECRET])[1:-1] for s in self._secrets}
 
     def finds(self, encoded_json: bytes) -> bool:
-        return any(secret in encoded_json for secret in self._encoded)
+        """A quick check that may raise a false alarm, but misses nothing."""
+        return any(sign in encoded_json for sign in self._signs)
 
     def __call__(self, value: Any) -> Any:
-        if self._pattern is None:
-            return value
         if isinstance(value, str):
-            return self._pattern.sub(HIDDEN, value)
+            return self._hidden(value)
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
         return value
+
+    def _hidden(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, HIDDEN)
+            # An excerpt can end in the middle of a secret.
+            cut = text.rfind(secret[:_SHORTEST_SECRET])
+            if cut >= 0 and secret.startswith(text[cut:]):
+                text = text[:cut] + HIDDEN
+        return text
 
 
 def _secrets(endpoint: Endpoint) -> Iterable[str]:

@@ -76,58 +76,74 @@ class AdaptivePace(Pace):
 
 
 class Limit:
-    """Climbs while latency stays level, which is while throughput rises with it. No I/O.
+    """Hill-climbs on throughput, taken as requests in flight over their mean latency. No I/O.
 
-    It doubles at first. After the first sign of overload it moves in steps of a tenth.
+    It doubles while that pays. Then it rests at the best limit, and now and then tries a step up
+    or down. A step up must raise throughput; a step down need only keep it.
     """
 
-    CLIMB_BELOW = 1.15
-    SHRINK_ABOVE = 1.3
-    SMALLEST_ROUND = 12
-    ROUNDS_OF_REST = 3
+    STEP = 1.25
+    GAIN_TO_DOUBLE, GAIN_TO_CLIMB, KEPT_TO_DESCEND = 1.2, 1.05, 0.98
+    SMALLEST_ROUND, LARGEST_ROUND = 16, 400
+    LONGEST_REST = 12
 
     def __init__(self, ceiling: int) -> None:
-        self.value = min(2, ceiling)
+        self.value = self._best = min(2, ceiling)
         self._ceiling = ceiling
-        self._doubling = True
-        self._rest = 0
-        self._unloaded = math.inf
-        """The target's latency without queueing; a cautious, high estimate."""
-        self._before_shrinking = math.inf
+        self._best_throughput = 0.0
+        self._doubling = self._upward = True
+        self._rest = self._failed_steps = 0
         self._round: list[float] = []
         self._stale = 0
         """Answers still to come for requests that were sent under the last limit."""
 
     def refused(self) -> None:
-        self._doubling, self._rest = False, self.ROUNDS_OF_REST
         self._change(self.value - 1)
+        self._best, self._doubling, self._rest = self.value, False, self.LONGEST_REST
 
     def answered(self, seconds: float) -> None:
         if self._stale:
             self._stale -= 1
             return
         self._round.append(seconds)
-        if len(self._round) >= max(self.SMALLEST_ROUND, self.value):
-            self._change(self._next_value())
-
-    def _next_value(self) -> int:
+        size = len(self._round)
+        if size % max(self.SMALLEST_ROUND, self.value):
+            return
+        # Uneven requests need a longer round before a difference means anything.
         mean = fmean(self._round)
-        # Twice the standard error, so that uneven requests are not taken for overload.
-        doubt = 2 * math.dist(self._round, [mean] * len(self._round)) / len(self._round)
-        self._unloaded = min(self._unloaded, mean + doubt)
-        if self._before_shrinking <= mean * 1.05:
-            # Fewer requests did not help: the target has become slower on its own.
-            self._unloaded = mean + doubt
-        self._before_shrinking = math.inf
-        slowdown = (mean - doubt) / self._unloaded if self._unloaded else 1.0
-        if slowdown > self.SHRINK_ABOVE:
-            self._doubling, self._before_shrinking = False, mean
-            return int(self.value * max(0.5, 1.1 / slowdown))
+        error = math.dist(self._round, [mean] * size) / size
+        tolerated = (0.07 if self._failed_steps else 0.12) if self._doubling else 0.04
+        if error <= mean * tolerated or size >= self.LARGEST_ROUND:
+            self._change(self._next_value(self.value / mean))
+
+    def _next_value(self, throughput: float) -> int:
+        if self.value != self._best and not self._step_paid(throughput):
+            self._failed_steps += 1
+            if self._doubling:
+                # The first failure may be chance, and giving up early would be costly.
+                self._doubling = (
+                    self._failed_steps == 1 and throughput > 0.8 * self._best_throughput
+                )
+            else:
+                self._upward = not self._upward
+                self._rest = min(2 * self._failed_steps - 2, self.LONGEST_REST)
+            return self._best
+        if self.value != self._best:
+            self._failed_steps = 0
+        self._best, self._best_throughput = self.value, throughput
         if self._rest:
             self._rest -= 1
-        elif slowdown < self.CLIMB_BELOW:
-            return self.value * 2 if self._doubling else self.value + max(1, self.value // 10)
-        return self.value
+            return self.value
+        if self.value in (1, self._ceiling):
+            self._upward, self._doubling = self.value == 1, False
+        if self._upward:
+            return self.value * 2 if self._doubling else math.ceil(self.value * self.STEP)
+        return int(self.value / self.STEP)
+
+    def _step_paid(self, throughput: float) -> bool:
+        upward = self.GAIN_TO_DOUBLE if self._doubling else self.GAIN_TO_CLIMB
+        needed = upward if self.value > self._best else self.KEPT_TO_DESCEND
+        return throughput >= needed * self._best_throughput
 
     def _change(self, value: int) -> None:
         value = max(1, min(value, self._ceiling))

@@ -53,9 +53,10 @@ def batches(
 ) -> Iterator[Batch]:
     """What is left of each batch, given the size of the commit at each `first`."""
     with files.read(plan.file) as stream:
-        sizes = array("I", map(len, stream))
+        sizes = array("I", (len(line) for line in stream if line.endswith(b"\n")))
+    damaged = StorageError(f"The saved sample of run {run.id} is damaged; start a new run.")
     if len(sizes) != plan.jobs:
-        raise StorageError(f"The saved sample of run {run.id} is damaged; start a new run.")
+        raise damaged
     cuts = list(_cut(sizes, plan.lanes))
     lane_jobs: Counter[int] = Counter()
     for cut in cuts:
@@ -67,7 +68,10 @@ def batches(
             while first < end and first in committed:
                 first += committed[first]
             if first < end:
-                jobs = [_decode_job(line) for line in lines[first - cut.first :]]
+                try:
+                    jobs = [_decode_job(line) for line in lines[first - cut.first :]]
+                except msgspec.DecodeError:
+                    raise damaged from None
                 yield Batch(run.id, run.attempt, cut.lane, lane_jobs[cut.lane], first, jobs, access)
 
 

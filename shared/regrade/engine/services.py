@@ -25,5 +25,9 @@ class Services:
     """If set, the only hosts that requests may go to."""
 
     def suite_of(self, run: Run) -> Suite[Any]:
-        kind = self.suite_type(run.suite)
-        return kind(validate(run.settings, kind.settings_type))
+        return rebuild_suite(self.suite_type, run)
+
+
+def rebuild_suite(suite_type: Callable[[str], type[Suite[Any]]], run: Run) -> Suite[Any]:
+    kind = suite_type(run.suite)
+    return kind(validate(run.settings, kind.settings_type))

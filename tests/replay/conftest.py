@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from regrade import wiring
+from regrade.engine.aggregate import open_view
+from tests.support.graders import following, history_rule
+
+
+def submission(number=0, response="x", answer="x", grade=1, **more):
+    return {"id": f"s{number}", "response": response, "answer": answer, "grade": grade, **more}
+
+
+def distinct(count):
+    """Correct submissions, no two alike."""
+    return [submission(n, f"x{n}", f"x{n}") for n in range(count)]
+
+
+def write_history(rows, name="history.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def run_flags(url, history="history.jsonl"):
+    source = ["--from_file", history, "--sql_limit", "all"]
+    return ["run", "--endpoint", url, "--eval_function_name", "f", *source]
+
+
+def stored_outcomes(done):
+    services = wiring.local().services
+    view = open_view(services, services.store.run(done.report["run_id"]))
+    return {outcome.id: outcome for _, outcome in view.outcomes()}
+
+
+@pytest.fixture
+def grader(serve):
+    return serve(following(history_rule))
+
+
+@pytest.fixture
+def replay(cli, grader):
+    """Replays rows from a file against `grader`, whose `answer` a test may replace."""
+    return lambda rows, *flags: cli(*run_flags(grader.url, write_history(rows)), *flags)

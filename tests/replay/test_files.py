@@ -1,0 +1,148 @@
+"""History from files, as people save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.replay.conftest import distinct, run_flags, submission, write_history
+
+CSV = (
+    "id,response,answer,grade,grade_params\n"
+    'a,"1,5 µm","1,5 µm",1,"{""rtol"": 0.1}"\n'
+    'b,"two\nlines",x,0,\n'
+    'c,3" pipe,007,0.5,\n'
+    "d,ungraded,x,,\n"
+)
+ROWS = {
+    "a": ("1,5 µm", "1,5 µm", 1, {"rtol": 0.1}),
+    "b": ("two\nlines", "x", 0, {}),
+    "c": ('3" pipe', "007", 0.5, {}),
+}
+
+
+@pytest.fixture
+def read(cli):
+    def rows(content, *flags, name="in.csv"):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        done = cli("export", "--eval_function_name", "f", "--from_file", name, *flags)
+        if done.code:
+            return done.code, done.err
+        saved = map(json.loads, Path("history.jsonl").read_text().splitlines())
+        return {r["id"]: (r["response"], r["answer"], r["grade"], r["grade_params"]) for r in saved}
+
+    return rows
+
+
+def separated_by(separator):
+    return CSV.replace(",", separator).replace(f"1{separator}5", "1,5")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.encode("utf-8-sig"),
+        CSV.encode("cp1252"),
+        separated_by("\t").encode("utf-16"),
+        separated_by(";").replace("0.5", "0,5"),
+        "sep=;\n" + separated_by(";"),
+        CSV.replace(",\n", ",\r\n"),
+        "Submissions, spring term\n\n" + CSV + ",,,,\n\n",
+        CSV.replace(
+            "id,response,answer,grade,grade_params",
+            "Submission ID, RESPONSE,Answer,Grade,gradeParams",
+        ),
+        CSV.replace(",1,", ",TRUE,").replace(",0,", ",False,").replace("0.5", "50%"),
+        CSV.replace(",\n", "\n"),
+    ],
+)
+def test_a_saved_csv_reads_like_a_clean_one(read, content):
+    assert read(content) == ROWS
+
+
+def test_csv_cells_are_text_unless_they_say_otherwise(read):
+    content = 'id,response,answer,grade,value_format\na,1,1,1,\nb,1,"[""x""]",0,json\n'
+    assert read(content) == {"a": ("1", "1", 1, {}), "b": (1, ["x"], 0, {})}
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (CSV.replace("0.5", "maybe"), "line 5: grade is 'maybe'"),
+        (CSV.replace("0.5", "nan"), "grade is 'nan'"),
+        (CSV.replace("c,3", "a,3"), "'a' is used twice"),
+        (CSV.replace("c,3", ",3"), "line 5: the id is empty"),
+        (CSV.replace(",grade,", ",points,"), "no column 'grade'"),
+        (CSV + 'e,x,x,1,{"a": 1, "b": 2}\n', "line 7 has 6 cells under 5 columns"),
+        (CSV + "e,x,x,1,[]\n", "grade_params must be a JSON object"),
+        (CSV + 'e,"never closed,x,1,\n', "line 7 is not valid CSV"),
+        ("id,response,answer,grade,grade\n", "two columns called 'grade'"),
+        ("", "is empty"),
+        (b"PK\x03\x04\x00\x00", "not a text file"),
+    ],
+)
+def test_a_bad_csv_is_refused_with_its_line(read, content, named):
+    code, message = read(content)
+    assert (code, named in message) == (2, True), message
+
+
+def deep(levels):
+    return '{"id": 1, "answer": 1, "grade": 1, "response": ' + "[" * levels + "]" * levels + "}"
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        (json.dumps([submission()]), "line 1: expected one JSON object a line"),
+        (json.dumps(submission()) + '\n\n{"id": ', "line 3: expected one JSON object"),
+        ('{"id": 1, "answer": 1, "grade": 1}', "has no 'response'"),
+        (json.dumps(submission()).encode("utf-16"), "not UTF-8"),
+        (deep(150), "nested more than 100"),
+        (deep(200_000), "line 1"),
+        (json.dumps(submission(eval_function_name="ff")), "did you mean ff"),
+    ],
+    ids=range(7),
+)
+def test_bad_json_lines_are_refused_with_their_line(read, content, named):
+    code, message = read(content, name="in.jsonl")
+    assert (code, named in message) == (2, True), message
+
+
+def test_since_reads_clear_dates_and_refuses_unclear_ones(read):
+    content = "id,response,answer,grade,created_at\na,x,x,1,31/01/2026\nb,x,x,1,Feb 3 2026 9:00\n"
+    assert list(read(content, "--since", "2026-02-01")) == ["b"]
+    assert "more than one date" in read(content + "c,x,x,1,01/02/2026", "--since", "2026-02-01")[1]
+
+
+def test_a_files_sample_survives_reordering_and_other_rows(read):
+    def sample(rows):
+        content = "\n".join(map(json.dumps, rows))
+        return set(read(content, "--seed", 0.25, "--sql_limit", 20, name="in.jsonl"))
+
+    rows = distinct(200)
+    chosen = sample(rows)
+    assert len(chosen) == 20
+    assert (
+        sample([row for n, row in enumerate(rows[::-1]) if n % 2 or row["id"] in chosen]) == chosen
+    )
+
+
+def test_an_export_replays_as_the_database_does(cli, grader, postgres, history_db, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", postgres.url(history_db))
+    flags = ("--eval_function_name", "compareExpressions", "--seed", 0.5, "--sql_limit", 300)
+    direct = cli("run", "--endpoint", grader.url, *flags).report
+    sent, grader.bodies = grader.bodies, []
+    cli("export", *flags)
+    monkeypatch.delenv("DATABASE_URL")
+    from_file = cli(*run_flags(grader.url)).report
+    assert sorted(grader.bodies) == sorted(sent)
+    assert (from_file["passed"], from_file["counts"]) == (300, direct["counts"])
+
+
+def test_exporting_twice_does_not_decode_twice(cli):
+    write_history([submission(answer=json.dumps(json.dumps("x")))], "in.jsonl")
+    cli("export", "--eval_function_name", "f", "--from_file", "in.jsonl")
+    once = Path("history.jsonl").read_text()
+    cli("export", "--eval_function_name", "f", "--from_file", "history.jsonl")
+    assert Path("history.jsonl").read_text() == once

@@ -1,0 +1,50 @@
+"""Coverage sampling, what a sample rules out, and reruns."""
+
+import pytest
+
+from tests.replay.conftest import distinct, stored_outcomes, submission
+from tests.support.graders import following
+
+
+def skewed():
+    """One busy area with 100 distinct responses, each given twice, and nine quiet ones."""
+    busy = [submission(n, f"r{n % 100}", grade=0, area="busy") for n in range(200)]
+    quiet = [
+        submission(200 + n, answer=f"a{n}", grade=0, area=f"quiet{n}", grade_params={"p": n % 3})
+        for n in range(9)
+    ]
+    return busy + quiet
+
+
+@pytest.mark.parametrize(("limit", "areas"), [(4, 4), (10, 10), (25, 10)])
+def test_coverage_reaches_every_parameter_set_and_area_before_repeating(
+    replay, grader, limit, areas
+):
+    report = replay(skewed(), "--sampling", "coverage", "--sql_limit", limit).report
+    coverage = report["coverage"]
+    assert len(set(grader.bodies)) == len(grader.bodies) == limit
+    assert (coverage["param_sets_tested"], coverage["param_sets"]) == (4, 4)
+    assert (coverage["areas_tested"], coverage["areas"]) == (areas, 10)
+    assert "change_rate_interval" not in report
+
+
+def test_a_clean_uniform_sample_says_what_it_rules_out_and_what_it_missed(replay):
+    done = replay(skewed(), "--sql_limit", 20, "--seed", 0.5)
+    assert done.report["change_rate_interval"] == pytest.approx([0, 16.11], abs=0.01)
+    assert "16.11%" in done.out
+    untested = 10 - len({outcome.source for outcome in stored_outcomes(done).values()})
+    assert f"{untested} of 10 response areas" in done.out
+
+
+def test_a_rerun_replays_only_failures_and_errors_and_says_so(replay, cli, grader):
+    healthy = grader.answer
+    broken = following(lambda *_: (False, ""))
+    trouble = {"x1": broken, "x2": lambda _: (404, {})}
+    grader.answer = lambda p: trouble.get(p["submission"]["content"]["value"], healthy)(p)
+    first = replay(distinct(5), "--api_mode", "mued").report
+    sent, grader.bodies, grader.answer = grader.bodies, [], healthy
+    done = cli("run", "--rerun", first["run_id"], "--endpoint", grader.url)
+    assert (done.code, done.report["partial"], "Partial" in done.out) == (0, True, True)
+    assert sorted(stored_outcomes(done)) == ["s1", "s2"]
+    assert set(grader.bodies) < set(sent)
+    assert cli("run", "--rerun", done.report["run_id"], "--endpoint", grader.url).code == 3
