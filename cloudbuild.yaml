@@ -2,11 +2,9 @@
 steps:
   - id: test
     name: python:3.13-bookworm
-    script: |
-      #!/usr/bin/env bash
-      set -euo pipefail
-      scripts/system-packages.sh
-      make test
+    # What the functions run, with the bundles themselves on local servers.
+    entrypoint: make
+    args: [test, "ARGS=tests/engine tests/contract tests/replay tests/cloud"]
 
   - id: package
     name: python:3.13-bookworm

@@ -29,8 +29,9 @@ resource "google_storage_bucket_iam_member" "functions" {
   member = local.member[each.key]
 }
 
-resource "google_storage_bucket_iam_member" "callers" {
-  for_each = local.callers
+# For the links to reports. Programs download them through start.
+resource "google_storage_bucket_iam_member" "operators" {
+  for_each = var.operators
 
   bucket = google_storage_bucket.runs.name
   role   = "roles/storage.objectViewer"

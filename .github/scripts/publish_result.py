@@ -6,14 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from regrade.engine.gate import percent
-from regrade.reports.console import VERDICT_WORDS, printable
+from regrade.reports.console import OUTCOMES, VERDICT_WORDS, printable, rate
 from regrade.reports.data import FILE_NAME, failure_data
 
-COUNTS = ("passed", "failed", "errored", "skipped", "not_run")
-OUTPUTS = ("verdict", "pass_rate", "run_id", "seed", *COUNTS, "firestore_link")
+OUTPUTS = ("verdict", "pass_rate", "run_id", "seed", *OUTCOMES, "firestore_link")
 FULL_SUMMARY = Path("reports/summary.md")
-MAX_SUMMARY_BYTES = 2**20  # GitHub drops a larger one.
 
 
 def read_report() -> dict[str, Any]:
@@ -29,27 +26,30 @@ def outputs(report: dict[str, Any]) -> str:
 
 
 def summary(report: dict[str, Any], *, with_failures: bool) -> str:
-    if with_failures and FULL_SUMMARY.exists() and FULL_SUMMARY.stat().st_size < MAX_SUMMARY_BYTES:
-        return FULL_SUMMARY.read_text(encoding="utf-8")
-    heading = f"## regrade: {VERDICT_WORDS[report['verdict']]}\n\n"
-    if "run_id" not in report:
-        return heading + inert([report["error"]])
-    rate = f"{percent(report['pass_rate'])} ({report['passed']:,} of {report['denominator']:,})"
-    facts = {
-        "function": report["subject"],
-        "pass rate": rate,
-        "threshold": f"{report['pass_threshold']}%",
-        **{name.replace("_", " "): f"{report[name]:,}" for name in COUNTS},
-        "seed": report["seed"],
-        "run": report["run_id"],
-    }
-    lines = [f"{name:<10} {value}" for name, value in facts.items()]
-    page = heading + inert([report["reason"], *report["caveats"], "", *lines])
+    if with_failures and FULL_SUMMARY.exists():
+        page = FULL_SUMMARY.read_text(encoding="utf-8")
+    else:
+        page = f"## regrade: {VERDICT_WORDS[report['verdict']]}\n\n{inert(totals(report))}"
     if link := report.get("firestore_link"):
         page += f'\n<a href="{html.escape(link)}">Open the run in Firestore</a>\n'
     if not with_failures:
         page += "\nThe repository may be public, so reports are withheld: see `publish_reports`.\n"
     return page
+
+
+def totals(report: dict[str, Any]) -> list[str]:
+    if "run_id" not in report:
+        return [report["error"]]
+    facts = {
+        "function": report["subject"],
+        "pass rate": rate(report),
+        "threshold": f"{report['pass_threshold']}%",
+        **{name.replace("_", " "): f"{report[name]:,}" for name in OUTCOMES},
+        "seed": report["seed"],
+        "run": report["run_id"],
+    }
+    lines = [f"{name:<10} {value}" for name, value in facts.items()]
+    return [report["reason"], *report["caveats"], "", *lines]
 
 
 def inert(lines: list[str]) -> str:

@@ -32,7 +32,7 @@ OPTIONAL = (
 )
 ONE_A_LINE = ("eval_function_param", "exclude_grade_param")
 CALLERS_FILES = ("from_file", "mued_schema_path", "query_file")
-SWITCHES = ("no_dedupe", "no_recheck")
+SWITCHES = ("no_dedupe", "no_recheck", "use_ceiling")
 RENAMED = {
     "cloud_url": "cloud",
     "eval_function": "eval_function_name",

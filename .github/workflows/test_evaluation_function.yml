@@ -29,6 +29,8 @@ on:
       query_file: { type: string, description: "Your own SQL, in your repository" }
       mued_schema_path: { type: string, description: "A muEd bundle, in your repository" }
       cloud_url: { type: string, description: Run on this deployment instead of in the job }
+      use_ceiling: { type: boolean, default: false, description: "In the cloud, run auto at its ceiling" }
+      firestore_database: { type: string, description: If not the default one }
       workload_identity_provider: { type: string, description: Sign in to Google without a key }
       service_account: { type: string, description: The account to sign in as }
       publish_reports:
@@ -163,6 +165,7 @@ jobs:
           DATABASE_URL: ${{ secrets.DATABASE_URL }}
           GOOGLE_CREDENTIALS_JSON: ${{ secrets.GCP_SERVICE_ACCOUNT_KEY }}
           GCP_PROJECT_ID: ${{ secrets.GCP_PROJECT_ID || steps.google.outputs.project_id }}
+          FIRESTORE_DATABASE: ${{ inputs.firestore_database }}
         # exec, so that cancelling the job interrupts regrade and not only its shell.
         run: exec python tool/.github/scripts/replay.py
 

@@ -1,0 +1,111 @@
+"""What Terraform and the workflow assume of the functions, checked against the functions."""
+
+import base64
+import json
+import re
+from pathlib import Path
+
+import pytest
+import requests
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import firestore
+
+from regrade.cloud.settings import VARIABLES, CloudSettings
+from scripts.bundle import FUNCTIONS
+from tests.cloud.system import PROJECT, cloud_system
+from tests.infra.job import run_job
+from tests.support.graders import following, history_rule
+
+
+@pytest.fixture(scope="module")
+def system(postgres, history_db):
+    env = {"DATABASE_URL": postgres.url(history_db)}
+    with cloud_system(secrets={"grader-api-key": "the-real-key"}, env=env, workers=1) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def function_name(postgres, history_db):
+    return postgres.sql(history_db, 'SELECT min(name) FROM "EvaluationFunction"')[0][0]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_terraform_sets_exactly_what_the_code_reads(deployed, name):
+    [service] = deployed["every_option"][f'google_cloudfunctions2_function.this["{name}"]'][
+        "service_config"
+    ]
+    assert service["environment_variables"].keys() == {*VARIABLES, "THREADS"}
+    assert CloudSettings.from_environment(service["environment_variables"]) == CloudSettings(
+        project="example",
+        database="marks",
+        bucket="example-regrade-runs",
+        records_topic="regrade-records",
+        finished_topic="regrade-finished",
+        allowed_hosts={"grader.example.edu": ["grader-api-key"]},
+        ack_deadline=600,
+    )
+    secrets = [secret["key"] for secret in service["secret_environment_variables"]]
+    assert secrets == (["DATABASE_URL"] if name == "start" else [])
+
+
+def raises_alert(resources, entry):
+    [condition] = resources['google_monitoring_alert_policy.this["not_passed"]']["conditions"]
+    text = condition["condition_matched_log"][0]["filter"]
+    clauses = re.findall(r'(NOT )?jsonPayload\.(\w+)="(\w+)"', text)
+    return all((entry.get(field) == value) != bool(negated) for negated, field, value in clauses)
+
+
+def call_as_scheduler(job, function, **changes):
+    [target] = job["http_target"]
+    body = json.loads(base64.b64decode(target["body"] or "") or "{}") | changes
+    path = target["uri"].removeprefix(target["oidc_token"][0]["audience"])
+    headers = {**(target["headers"] or {}), "X-CloudScheduler-JobName": job["name"]}
+    return requests.request(
+        target["http_method"], function.url + path, data=json.dumps(body), headers=headers
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"), [(history_rule, "passed"), (lambda *_: (True, ""), "failed")]
+)
+def test_the_examples_nightly_run_alerts_unless_it_passes(
+    deployed, system, serve, function_name, rule, verdict
+):
+    resources, grader = deployed["example"], serve(following(rule))
+    job = resources['google_cloud_scheduler_job.nightly["compareExpressions"]']
+    here = {"endpoint": grader.url, "eval_function_name": function_name, "sql_limit": 20, "seed": 0}
+    started = call_as_scheduler(job, system.start, **here)
+    assert started.status_code == 202, started.text
+    run_id = started.json()["run_id"]
+    assert system.wait(run_id)["verdict"] == verdict
+    system.settle()
+    alerts = [entry for entry in system.logs(run_id=run_id) if raises_alert(resources, entry)]
+    assert [entry["verdict"] for entry in alerts] == ([] if verdict == "passed" else [verdict])
+    assert grader.requests[0].headers["api-key"] == "the-real-key"
+
+
+def test_the_aggregator_answers_the_sweep(deployed, system):
+    job = deployed["example"]["google_cloud_scheduler_job.sweep"]
+    assert call_as_scheduler(job, system.aggregator).status_code == 204
+
+
+def test_the_workflow_runs_in_the_cloud_with_its_exclusions(
+    system, serve, postgres, history_db, function_name, monkeypatch
+):
+    for name, value in system.cli_environment.items():
+        monkeypatch.setenv(name, value)
+    grader = serve(following(history_rule))
+    [[excluded]] = postgres.sql(history_db, 'SELECT min(id::text) FROM "Submission"')
+    inputs = {"eval_function": function_name, "sql_limit": 20, "cloud_url": system.url}
+    secrets = {"TEST_API_ENDPOINT": grader.url, "GCP_PROJECT_ID": PROJECT}
+    secrets["TEST_API_HEADERS"] = "api-key: secret:grader-api-key"
+    job = run_job(inputs | {"ids_to_exclude": excluded}, secrets, **system.cli_environment)
+    assert job.exit_code == 0, job.log
+    assert system.get(f"/runs/{job.outputs['run_id']}").json()["verdict"] == "passed"
+    assert (job.outputs["verdict"], job.outputs["passed"]) == ("passed", "20")
+    assert job.outputs["run_id"] in job.outputs["firestore_link"]
+    assert job.summary.startswith(Path("reports/summary.md").read_text())
+    assert job.outputs["firestore_link"] in job.summary
+    store = firestore.Client(PROJECT, AnonymousCredentials())
+    assert store.document(f"excluded-submissions/{function_name}").get().get("ids") == [excluded]
+    assert grader.requests[0].headers["api-key"] == "the-real-key"
