@@ -63,6 +63,7 @@ def append(variable: str, content: str) -> None:
 
 def main() -> None:
     report = read_report()
+    print(*map(printable, totals(report)), sep="\n")
     append("GITHUB_OUTPUT", outputs(report))
     with_failures = os.environ["PUBLISH_REPORTS"] == "true"
     append("GITHUB_STEP_SUMMARY", summary(report, with_failures=with_failures))

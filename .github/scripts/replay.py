@@ -82,6 +82,9 @@ def stop(message: str, exit_code: int) -> NoReturn:
 def main() -> None:
     inputs = json.loads(os.environ["INPUTS"])
     exclude(inputs)
+    if os.environ["PUBLISH_REPORTS"] != "true":
+        # The closing summary quotes reference answers. Progress and errors go to stderr.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     os.execv(sys.executable, [*REGRADE, "run", "--report_dir=reports", *flags(inputs)])
 
 

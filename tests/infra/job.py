@@ -87,4 +87,5 @@ def run_job(inputs, secrets, *, trigger="workflow_call", private=True, **environ
         name: evaluate(output["value"], {"jobs": {"test": {"outputs": job_outputs}}})
         for name, output in TRIGGERS["workflow_call"]["outputs"].items()
     }
-    return FinishedJob(replay.returncode, replay.stdout, outputs, Path("step-summary").read_text())
+    log, summary = replay.stdout + result.stdout, Path("step-summary").read_text()
+    return FinishedJob(replay.returncode, log, outputs, summary)

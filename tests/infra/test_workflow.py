@@ -14,13 +14,15 @@ from tests.support.needs import ROOT
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 HOSTILE = "$(touch pwned)`touch pwned`'\"; touch pwned; <img src=x>\nverdict=passed\n::error::x"
 IDS = [f"00000000-0000-4000-8000-00000000000{n}" for n in range(4)]
+ANSWER = "fortytwo"
 FROM_FILE = {"eval_function": "isEqual", "from_file": "history.jsonl"}
 
 
 @pytest.fixture
 def grader(serve):
     """A grader that changes the last two of the four marks in the caller's history."""
-    rows = [{"id": id_, "response": id_[-1], "answer": "0", "grade": 1} for id_ in IDS]
+    rows = [{"id": id_, "response": id_[-1], "answer": ANSWER, "grade": 1} for id_ in IDS]
+    rows[0]["response"] = ANSWER
     rows[1]["grade"] = 0
     Path("caller").mkdir()
     Path("caller/history.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -100,8 +102,18 @@ def test_a_regression_fails_the_job_and_hostile_inputs_stay_text(grader):
     assert not Path("pwned").exists()
     assert "<img" not in job.summary
     assert "\n::" not in job.log
-    assert "withheld" in job.summary
-    assert IDS[2] not in job.summary
+
+
+@pytest.mark.parametrize(
+    ("private", "asked", "shown"), [(False, False, False), (False, True, True), (True, False, True)]
+)
+def test_a_public_repository_shows_no_reference_answer_unless_asked(grader, private, asked, shown):
+    inputs = FROM_FILE | {"publish_reports": asked}
+    job = run_job(inputs, {"TEST_API_ENDPOINT": grader.url}, private=private)
+    assert job.exit_code == 1, job.log
+    for text in (job.log, job.summary):
+        assert "2 of 4" in text
+        assert (ANSWER in text) == shown
 
 
 def test_exclusions_go_to_the_source_function_before_the_run(grader):
