@@ -12,12 +12,12 @@ steps:
     args: [scripts/bundle.py, build/functions]
 
   - id: init
-    name: hashicorp/terraform:1.11.4
+    name: hashicorp/terraform:1.15.5
     dir: infra
     args: [init, -input=false, "-backend-config=bucket=${PROJECT_ID}-regrade-state"]
 
   - id: deploy
-    name: hashicorp/terraform:1.11.4
+    name: hashicorp/terraform:1.15.5
     dir: infra
     args: [apply, -input=false, -auto-approve, -lock-timeout=20m, "-var=project_id=${PROJECT_ID}"]
 
