@@ -55,6 +55,7 @@ def separated_by(separator):
         ),
         CSV.replace(",1,", ",TRUE,").replace(",0,", ",False,").replace("0.5", "50%"),
         CSV.replace(",\n", "\n"),
+        separated_by(", "),
     ],
 )
 def test_a_saved_csv_reads_like_a_clean_one(read, content):
@@ -107,6 +108,13 @@ def deep(levels):
 def test_bad_json_lines_are_refused_with_their_line(read, content, named):
     code, message = read(content, name="in.jsonl")
     assert (code, named in message) == (2, True), message
+
+
+def test_a_json_array_reads_like_json_lines(read):
+    rows = distinct(3)
+    as_lines = read("\n".join(map(json.dumps, rows)), name="in.jsonl")
+    assert read(json.dumps(rows, indent=2), name="in.json") == as_lines
+    assert len(as_lines) == 3
 
 
 def test_since_reads_clear_dates_and_refuses_unclear_ones(read):

@@ -51,7 +51,10 @@ def load_env_file() -> None:
     if path := find_dotenv(usecwd=True):
         from regrade.inputs.text import read_text
 
-        load_dotenv(stream=io.StringIO(read_text(Path(path))))
+        try:
+            load_dotenv(stream=io.StringIO(read_text(Path(path))))
+        except UnicodeEncodeError:
+            raise UsageError(f"{path} holds text that this locale lacks; use a UTF-8 one") from None
     level = os.environ.get("LOG_LEVEL", "").strip().upper() or "INFO"
     if level not in logging.getLevelNamesMapping():
         raise UsageError(f"LOG_LEVEL: expected DEBUG, INFO, WARNING or ERROR, got {level!r}")

@@ -65,22 +65,32 @@ def _json_rows(
     rename: Callable[[tuple[str, ...]], list[str]],
     parse_line: Callable[[str], Any],
 ) -> Iterator[Row]:
-    for number, line in enumerate(_lines(path), 1):
-        where = f"{path} line {number}"
-        if len(line) > MAX_ROW_BYTES:
-            raise UsageError(f"{where} is over the limit of {MAX_ROW_BYTES:,} characters")
-        if not line.strip():
-            continue
-        try:
-            item = parse_line(line)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{where}: expected one JSON object a line ({error})") from None
+    for where, item in _json_items(path, parse_line):
         if not isinstance(item, dict):
             raise UsageError(f"{where}: expected one JSON object a line")
         values = dict(zip(rename(tuple(item)), item.values(), strict=True))
         if missing := [name for name in required if name not in values]:
             raise UsageError(f"{where} has no {missing[0]!r}; it has {', '.join(item)[:200]}")
         yield Row(where, values)
+
+
+def _json_items(path: Path, parse: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
+    def parsed(text: str, where: str, expected: str) -> Any:
+        try:
+            return parse(text)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{where}: expected {expected} ({error})") from None
+
+    if path.suffix.lower() == ".json" and (text := read_text(path)).lstrip().startswith("["):
+        items = parsed(text, str(path), "a JSON array of objects")
+        yield from ((f"{path} item {number}", item) for number, item in enumerate(items, 1))
+        return
+    for number, line in enumerate(_lines(path), 1):
+        where = f"{path} line {number}"
+        if len(line) > MAX_ROW_BYTES:
+            raise UsageError(f"{where} is over the limit of {MAX_ROW_BYTES:,} characters")
+        if line.strip():
+            yield where, parsed(line, where, "one JSON object a line; name an array's file .json")
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -101,13 +111,13 @@ def _csv_rows(
 ) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_BYTES)
     stream = io.StringIO(read_text(path), newline="")
-    separator, skip, header = _find_header(path, stream, required, rename)
+    separator, skip, header, padded = _find_header(path, stream, required, rename)
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise UsageError(f"{path} has two columns called {twice[0]!r}")
     stream.seek(0)
     reader = csv.reader(stream, delimiter=separator)
     list(islice(reader, skip))
-    reader = csv.reader(stream, delimiter=separator, strict=True)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=padded, strict=True)
     before = line = skip
     try:
         for cells in reader:
@@ -129,22 +139,28 @@ def _find_header(
     stream: io.StringIO,
     required: Sequence[str],
     rename: Callable[[tuple[str, ...]], list[str]],
-) -> tuple[str, int, list[str]]:
-    """The header is the first row that, under some separator, names every required column."""
+) -> tuple[str, int, list[str], bool]:
+    """The header is the first row that, under some separator, names every required column.
+
+    A space after each of its separators shows that such spaces are not part of the values.
+    """
     candidates = []
     for separator in _SEPARATORS:
         stream.seek(0)
         try:
             rows = islice(csv.reader(stream, delimiter=separator), _HEADER_WITHIN_ROWS)
             for number, cells in enumerate(rows, 1):
-                header = rename(tuple(cell.strip() for cell in cells))
+                header = rename(tuple(cell.strip().strip('"') for cell in cells))
+                padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
                 found = sum(name in header for name in required)
-                candidates.append(((found, -number, len(header)), separator, number, header))
+                candidates.append(
+                    ((found, -number, len(header)), separator, number, header, padded)
+                )
         except csv.Error:
             continue
     if not candidates:
         raise UsageError(f"{path} is empty or is not CSV")
-    _, separator, number, header = max(candidates, key=lambda candidate: candidate[0])
+    _, separator, number, header, padded = max(candidates, key=lambda each: each[0])
     if missing := [name for name in required if name not in header]:
         raise UsageError(f"{path} has no column {missing[0]!r}; it has {', '.join(header)[:200]}")
-    return separator, number, header
+    return separator, number, header, padded

@@ -15,7 +15,7 @@ from regrade.suites.replay.history.model import Group, Params
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-PRAGMA cache_size = -16000;
+PRAGMA cache_size = -8000;
 CREATE TABLE groups (place INTEGER, key TEXT, area TEXT, params INTEGER, param_set TEXT, rest BLOB);
 CREATE TABLE chosen (key TEXT PRIMARY KEY) WITHOUT ROWID"""
 

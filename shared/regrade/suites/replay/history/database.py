@@ -104,7 +104,7 @@ class DatabaseHistory:
                 values,
                 execution_options={"yield_per": ROWS_PER_FETCH},
             )
-            for page in rows.partitions():
+            for page in rows.partitions(ROWS_PER_FETCH):
                 for area, response, answer, grade, feedback, reply, ids in page:
                     yield Group(
                         ids.split(","),
