@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test check cloud-demo bench pins setup
+.PHONY: demo test check cloud-demo bench deploy pins setup
 
 demo: .venv/.core
 	@$(BIN)/regrade demo
@@ -21,6 +21,9 @@ cloud-demo: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+deploy:
+	infra/deploy.sh $(PROJECT)
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
