@@ -71,8 +71,9 @@ def outcomes(done, folder="KP/kp1", index=0):
     return {test: result["outcome"] for test, result in results.items()}
 
 
-def codes(done, folder="KP/kp1"):
+def codes(done):
     """Every code of an error or a warning, but for the note that no schema was to be had."""
+    (folder,) = done.report["grid"]
     advice = result_file(done, f"{folder}/recommendations")
     found = {code for level in ("critical", "errors", "warnings") for code in advice[level]}
     return found - {"warning.trapi.schema.not_checked"}

@@ -113,7 +113,7 @@ def test_all_seven_tests_pass(ask):
     done = ask([TREATS, *REST], "--full_validation")
     assert outcomes(done, "KP/tiny", 0) == dict.fromkeys(TESTS, "passed")
     assert outcomes(done, "KP/tiny", 1) == QUALIFIED_OUTCOMES
-    assert (done.code, codes(done, "KP/tiny"), done.report["schema_not_checked"]) == (0, set(), 0)
+    assert (done.code, codes(done), done.report["schema_not_checked"]) == (0, set(), 0)
     sent = result_file(done, "KP/tiny/tiny-0")["results"]
     assert pinned(sent["raise_subject_entity"]["request"]) == ("a", PARENTS[DRUG])
     assert pinned(sent["raise_object_entity"]["request"]) == ("b", PARENTS[DISEASE])
