@@ -1,0 +1,76 @@
+"""Test a student's project; or clone, grade and upload a whole class's."""
+
+import argparse
+import logging
+from pathlib import Path
+from pkgutil import resolve_name
+
+from regrade.cli.options import add_json_flag
+from regrade.errors import UsageError
+from regrade.suites.classroom.config import find_config
+from regrade.suites.classroom.project import folder_name
+
+ACTIONS = {
+    "test": ("one:test", "test the project in this folder"),
+    "class": ("whole_class:grade_class", "test every student's repository"),
+    "clone": ("repositories:clone", "clone every student's repository"),
+    "pull": ("repositories:pull", "update each to the tip of its default branch"),
+    "exec": ("repositories:execute", "run a shell command in each"),
+    "upload": ("results:upload", "send the scores to Canvas"),
+    "rollup": ("results:rollup", "combine the milestones' scores, with late penalties"),
+}
+MAX_JOBS = 256
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    actions = "".join(f"  {name:8}{purpose}\n" for name, (_, purpose) in ACTIONS.items())
+    parser.epilog = (
+        f"actions:\n{actions}\nExit codes: 0 done, even if tests failed; 2 bad usage;"
+        " 3 not done for every student."
+    )
+    add = parser.add_argument
+    add("action", nargs="?", choices=ACTIONS, metavar="ACTION", help="one of those below")
+    add("-p", "--project", help="default: this folder's name, up to its first hyphen")
+    add("-s", "--students", nargs="+", metavar="NAME", help="GitHub names; default: config.toml's")
+    add(
+        *("-d", "--by_date", "--date"),
+        nargs="?",
+        const="",
+        dest="date",
+        metavar="WHEN",
+        help="a suffix from dates.toml, or for clone a date; alone, it offers a menu",
+    )
+    add("-n", "--test_name", "--name", metavar="NAME", help="run only the test with this name")
+    add("-e", "--exec_cmd", "--exec", metavar="COMMAND", help="the shell command for exec")
+    add("-g", "--github_action", action="store_true", help="take scores from GitHub Actions")
+    add("-v", "--verbose", action="store_true", help="show why tests failed; upload's requests")
+    add("-vv", "--very_verbose", action="store_true", help="show every test's output")
+    add("-j", "--jobs", type=int, metavar="N", help="how many students to work on at once")
+    add("--no_sandbox", action="store_true", help="run students' code with your own rights")
+    add("--dry_run", action="store_true", help="show what upload would send, and send nothing")
+    add("--file", type=Path, help="the results for upload (default: PROJECT.json)")
+    add_json_flag(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.action is None and args.date in ACTIONS:
+        args.action, args.date = args.date, ""
+    _check(args)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("regrade").setLevel(logging.DEBUG if args.verbose else logging.INFO)
+    args.project = folder_name(args.project or Path.cwd().name.partition("-")[0], "project")
+    exit_code: int = resolve_name(f"{__name__}.{ACTIONS[args.action][0]}")(args, find_config())
+    return exit_code
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.action is None:
+        raise UsageError(f"give an action: {', '.join(ACTIONS)}")
+    if args.jobs is not None and not 1 <= args.jobs <= MAX_JOBS:
+        raise UsageError(f"jobs: expected a whole number from 1 to {MAX_JOBS}, got {args.jobs}")
+    for flag, action in (("dry_run", "upload"), ("file", "upload"), ("github_action", "class")):
+        if getattr(args, flag) and args.action != action:
+            raise UsageError(f"{flag}: only grade {action} takes it")
+    if args.github_action and args.test_name is not None:
+        raise UsageError("test_name: a score from GitHub Actions covers every test")

@@ -1,0 +1,54 @@
+"""What `-d` means: a milestone from dates.toml, named or picked from a menu, or a plain date."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from regrade.errors import UsageError
+from regrade.reports.console import printable
+from regrade.suites.classroom.config import Config
+from regrade.suites.classroom.milestones import Milestone, read_milestones
+from regrade.suites.classroom.roster import Repository, students
+
+
+def milestone(args: argparse.Namespace, config: Config) -> Milestone | None:
+    if args.date is None:
+        return None
+    try:
+        known = read_milestones(config.test, args.project)
+    except UsageError:
+        if not _is_date(args):
+            raise
+        known = []
+    suffixes = [each.suffix for each in known]
+    if not args.date:
+        labels = [f"{each.suffix} {each.date}" for each in known]
+        return known[pick(labels, f"date: name one with -d: {', '.join(suffixes)}")]
+    if args.date in suffixes:
+        return known[suffixes.index(args.date)]
+    if _is_date(args):
+        return Milestone("", args.date, 1.0)
+    raise UsageError(f"date: expected one of {', '.join(suffixes)}, got {args.date!r}")
+
+
+def repositories(
+    args: argparse.Namespace, config: Config, chosen: Milestone | None
+) -> list[Repository]:
+    suffix = chosen.suffix if chosen else ""
+    return [Repository(args.project, name, suffix) for name in students(config, args.students)]
+
+
+def pick(labels: Sequence[str], without_terminal: str) -> int:
+    if not sys.stdin.isatty():
+        raise UsageError(without_terminal)
+    for number, label in enumerate(labels, 1):
+        print(f"{number}. {printable(label)}", file=sys.stderr)
+    print("Which? ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline().strip()
+    if answer not in map(str, range(1, len(labels) + 1)):
+        raise UsageError(f"expected a number from 1 to {len(labels)}")
+    return int(answer) - 1
+
+
+def _is_date(args: argparse.Namespace) -> bool:
+    return args.action == "clone" and any(map(str.isdecimal, args.date))

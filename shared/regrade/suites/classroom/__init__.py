@@ -1,0 +1,1 @@
+"""The classroom autograder: one record for each student's repository."""

@@ -1,0 +1,127 @@
+"""One student's marks, and the results file that holds a class's."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from regrade.errors import UsageError
+from regrade.inputs.text import read_text
+
+
+class Check(Struct, omit_defaults=True):
+    """How one test went."""
+
+    name: str
+    rubric: int | float
+    passed: bool
+    command: str
+    error: str = ""
+    expected: str = ""
+    actual: str = ""
+
+    @property
+    def score(self) -> float:
+        return self.rubric if self.passed else 0
+
+    @property
+    def label(self) -> str:
+        """Padded to the width of full marks, so that columns line up."""
+        full = f"{self.name}({self.rubric}/{self.rubric}) "
+        return f"{self.name}({self.score}/{self.rubric}) ".ljust(len(full))
+
+
+class Grade(Struct, omit_defaults=True):
+    """An item of `<project>.json`."""
+
+    student: str | None
+    score: int | float | None
+    """None if the student could not be graded."""
+    comment: str
+    results: list[dict[str, Any]] | None = None
+    build_err: str = ""
+    grader_err: str = ""
+
+    @classmethod
+    def withheld(cls, student: str | None, reason: str) -> "Grade":
+        return cls(student, None, f"Not graded: {reason}", [], grader_err=reason)
+
+
+class Marks(Struct, omit_defaults=True):
+    score: int | float
+    available: int | float
+    checks: list[Check] = []
+    build_error: str = ""
+    link: str = ""
+    """To the graded commit, or to the workflow run that graded it."""
+    absent: str = ""
+    """Why there was nothing to test."""
+
+    @property
+    def fraction(self) -> str:
+        # Without a test file, a workflow's score may have nothing to be out of.
+        return (
+            f"{self.score}/{self.available}" if self.checks or self.available else f"{self.score}"
+        )
+
+    @property
+    def perfect(self) -> bool:
+        if self.checks:
+            return all(check.passed for check in self.checks)
+        return self.score > 0 and self.score >= self.available
+
+    def by_name(self) -> dict[str, Check]:
+        """A name that the test file repeats is numbered."""
+        seen: Counter[str] = Counter()
+        named = {}
+        for check in self.checks:
+            seen[check.name] += 1
+            repeat = f" #{seen[check.name]}" if seen[check.name] > 1 else ""
+            named[check.name + repeat] = check
+        return named
+
+    def grade(self, student: str | None) -> Grade:
+        results = [
+            {"test": check.name, "rubric": check.rubric, "score": check.score}
+            | ({"test_err": f" {check.error}\n"} if check.error else {})
+            for check in self.checks
+        ]
+        return Grade(student, self.score, self._comment(), results, self.build_error)
+
+    def _comment(self) -> str:
+        if not self.checks:
+            return self.absent or self.link
+        parts = [f"Test results for repo as of this commit: {self.link}"] if self.link else []
+        parts += [self.build_error] if self.build_error else []
+        tests = "".join(c.label + (f"  {c.error}\n" if c.error else "") for c in self.checks)
+        return "\n\n".join([*parts, tests + self.fraction])
+
+
+def frequencies(marks: Iterable[Marks]) -> list[tuple[str, int]]:
+    """How many students have each score, highest first."""
+    ranked = sorted(marks, key=lambda each: -each.score)
+    return list(Counter(each.fraction for each in ranked).items())
+
+
+def results_name(project: str, suffix: str = "") -> str:
+    return f"{project}-{suffix}.json" if suffix else f"{project}.json"
+
+
+def encode_grades(grades: Iterable[Grade]) -> bytes:
+    ranked = sorted(grades, key=lambda grade: (grade.score is None, -(grade.score or 0)))
+    return json.dumps(msgspec.to_builtins(ranked), indent=4, sort_keys=True).encode() + b"\n"
+
+
+def read_grades(path: Path) -> dict[str, Grade]:
+    try:
+        grades = msgspec.json.decode(read_text(path), type=list[Grade])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a results file: {error}") from None
+    names = Counter(str(grade.student).casefold() for grade in grades)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise UsageError(f"{path} has two results for {twice[0]}")
+    return {str(grade.student): grade for grade in grades}

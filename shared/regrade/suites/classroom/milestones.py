@@ -1,0 +1,81 @@
+"""Deadlines from dates.toml, and the late penalty across them."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from regrade.engine.settings import about, did_you_mean
+from regrade.errors import UsageError
+from regrade.inputs.dates import parse_moment
+from regrade.suites.classroom.config import TestsSection, absolute
+from regrade.suites.classroom.document import Document, Entry
+from regrade.suites.classroom.marks import Grade
+from regrade.suites.classroom.project import folder_name
+
+ROLLUP = "rollup"
+
+
+class Milestone(Struct):
+    suffix: str
+    date: str
+    percentage: Annotated[
+        float, Meta(ge=0, le=1), about("credit", expects="a fraction from 0 to 1, such as 0.75")
+    ]
+
+
+def deadline(date: str) -> datetime:
+    """Local time unless a zone is given; the start of the day unless a time is."""
+    try:
+        return parse_moment(date).astimezone()
+    except (ValueError, OverflowError) as error:
+        raise UsageError(f"date: {error}") from None
+
+
+def read_milestones(paths: TestsSection, project: str) -> list[Milestone]:
+    document = Document(absolute(paths.tests_path) / "dates.toml")
+    projects = dict(document.entries(document.root))
+    dates = project in projects and document.table(projects[project], ["dates"]).get("dates")
+    if not dates or not dates.value:
+        hint = did_you_mean(project, [name for name in projects if name != project])
+        raise UsageError(f"{document.path} has no [[{project}.dates]]{hint}")
+    milestones: dict[str, Milestone] = {}
+    for entry in document.tables(dates):
+        milestone = _milestone(document, entry)
+        if milestone.suffix in (*milestones, ROLLUP):
+            raise document.error(entry, f"the suffix {milestone.suffix!r} is taken")
+        milestones[milestone.suffix] = milestone
+    return list(milestones.values())
+
+
+def _milestone(document: Document, entry: Entry) -> Milestone:
+    milestone = document.convert(
+        document.table(entry, Milestone.__struct_fields__), Milestone, entry
+    )
+    try:
+        folder_name(milestone.suffix, "suffix")
+        deadline(milestone.date)
+    except UsageError as error:
+        raise document.error(entry, str(error)) from None
+    return milestone
+
+
+def roll_up(student: str, results: Sequence[tuple[Milestone, Mapping[str, Grade]]]) -> Grade:
+    """Each change of score moves the total toward the new score by the milestone's share."""
+    rolled: float = 0
+    previous: float = 0
+    comment = ""
+    for milestone, grades in results:
+        grade = grades.get(student)
+        if grade is None and comment:
+            continue
+        if grade is None or grade.score is None:
+            # Counting this as zero would make a late penalty fall on work that was on time.
+            return Grade.withheld(student, f"there is no score for {milestone.suffix}")
+        working = f"{rolled} + ({grade.score} - {rolled}) * {milestone.percentage}"
+        if grade.score != previous:
+            rolled = round(rolled + (grade.score - rolled) * milestone.percentage, 6)
+        previous = grade.score
+        comment += f"{grade.comment}\n\n{milestone.suffix}: {working} = {rolled}\n\n"
+    return Grade(student, rolled, comment)

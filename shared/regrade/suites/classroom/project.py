@@ -1,0 +1,175 @@
+"""A project's test file: how to build, what to run and what to expect."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from regrade.engine.settings import about, did_you_mean
+from regrade.errors import UsageError
+from regrade.suites.classroom.config import Switch, TestsSection, Words, absolute
+from regrade.suites.classroom.document import Document, Table
+
+Seconds = Annotated[
+    float, Meta(gt=0, le=86_400), about("a limit", expects="seconds, above 0 and up to 86400")
+]
+Points = Annotated[
+    Annotated[int, Meta(ge=0, le=10**6)] | Annotated[float, Meta(ge=0, le=10**6)],
+    about("marks", expects="points, from 0 to 1000000"),
+]
+Build = Annotated[Literal["make", "go", "none"], about("how", expects="make, go or none")]
+
+
+class Options(Struct):
+    """`[project]`."""
+
+    build: Build = "make"
+    timeout: Seconds = 60.0
+    build_timeout: Seconds = 120.0
+    subdir: str = ""
+    strip_output: str = ""
+    capture_stderr: Switch = True
+    case_sensitive: Switch = False
+    prebuilt: Words = []
+
+
+class Case(Struct):
+    """One of `[[tests]]`."""
+
+    input: Annotated[
+        list[str], Meta(min_length=1), about("a command", expects='a list, such as ["./$project"]')
+    ]
+    expected: str
+    name: str = ""
+    output: str = "stdout"
+    rubric: Points = 0
+    case_sensitive: Switch = False
+    timeout: Seconds = 60.0
+
+
+class Project(Struct):
+    name: str
+    file: Path
+    digital: Path
+    options: Options
+    tests: list[Case]
+    """With `$project` and the like filled in."""
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @property
+    def available(self) -> float:
+        return total([test.rubric for test in self.tests])
+
+    def inside(self, path: str) -> str:
+        """A path that a test names, from the top of the repository."""
+        return os.path.normpath(PurePosixPath(self.options.subdir, path))
+
+    def tools(self) -> list[str]:
+        """The programs that come from this machine, not from the student."""
+        programs = {self.options.build, *(test.input[0] for test in self.tests)} - {"none"}
+        return sorted(name for name in programs if "/" not in name or name.startswith("/"))
+
+    def files(self) -> Iterator[Path]:
+        for folder, folders, names in os.walk(self.folder):
+            folders[:] = sorted(name for name in folders if name != ".git")
+            paths = (Path(folder, name) for name in sorted(names))
+            yield from filter(Path.is_file, paths)
+
+    def fingerprint(self) -> str:
+        """Changes when the test file, or any file in its folder, does."""
+        digest = hashlib.sha256()
+        for path in self.files():
+            with path.open("rb") as stream:
+                digest.update(os.fsencode(path) + hashlib.file_digest(stream, "sha256").digest())
+        return digest.hexdigest()
+
+
+def total(points: list[float]) -> float:
+    """Whole if the points are, and free of the error in 0.1 + 0.2."""
+    return round(sum(points), 6)
+
+
+def folder_name(text: str, what: str) -> str:
+    """Names become parts of paths and URLs."""
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", text):
+        raise UsageError(f"{what}: {text!r:.110} cannot be part of a repository's name")
+    return text
+
+
+def project_file(paths: TestsSection, name: str) -> Path:
+    return absolute(paths.tests_path) / name / f"{name}.toml"
+
+
+def read_project(
+    paths: TestsSection, name: str, only: str | None = None, warns: bool = True
+) -> Project:
+    file = project_file(paths, name)
+    if not file.is_file():
+        others = [path.parent.name for path in file.parent.parent.glob("*/*.toml")]
+        hint = did_you_mean(name, others) or '; try "git pull" in the tests repository, or -p'
+        raise UsageError(f"File not found: {file}{hint}")
+    options, tests = _read(Document(file, warns))
+    if not tests:
+        raise UsageError(f"No test cases found: {file}")
+    project = Project(name, file, absolute(paths.digital_path), options, tests)
+    for position, test in enumerate(tests, 1):
+        test.name = test.name or f"{position:02}"
+        test.input = [_expanded(word, project, test) for word in test.input]
+        test.expected = test.expected.replace("$project_tests", str(project.folder))
+    if only is not None:
+        project.tests = [test for test in tests if test.name == only]
+        if not project.tests:
+            hint = did_you_mean(only, [test.name for test in tests])
+            raise UsageError(f"test_name: {file} has no test called {only!r}{hint}")
+    return project
+
+
+def _read(document: Document) -> tuple[Options, list[Case]]:
+    shared: Table = {}
+    entries = []
+    for _, entry in document.entries(document.root):
+        name = document.name(entry, ("project", "tests", *Options.__struct_fields__))
+        if name == "tests":
+            entries += document.tables(entry)
+        elif name == "project" and not isinstance(entry.value, str):
+            for key, inner in document.table(entry, Options.__struct_fields__).items():
+                document.add(shared, key, inner)
+        elif name and name != "project":
+            document.warn(entry, "read as part of [project]")
+            document.add(shared, name, entry)
+        elif isinstance(entry.value, dict | list) or document.name(entry, Case.__struct_fields__):
+            # Passing over a misnamed table would silently drop tests or settings.
+            raise document.unknown(entry, ("project", "tests"))
+        else:
+            document.warn(entry, "ignored")
+    options = document.convert(shared, Options, document.root)
+    subdir = PurePosixPath(options.subdir)
+    if subdir.is_absolute() or ".." in subdir.parts:
+        raise document.error(shared["subdir"], "expected a folder inside the repository")
+    tests = []
+    for entry in entries:
+        test = document.convert(shared | document.table(entry, Case.__struct_fields__), Case, entry)
+        if not test.input[0] or "\0" in "".join([*test.input, test.output]):
+            raise document.error(entry, "input is not a command that can be run")
+        tests.append(test)
+    return options, tests
+
+
+def _expanded(word: str, project: Project, test: Case) -> str:
+    # Only the first kind present, so that a shell variable called $name is left alone.
+    for variable, value in (
+        ("$project_tests", project.folder),
+        ("$project", project.name),
+        ("$digital", project.digital),
+        ("$name", test.name),
+    ):
+        if variable in word:
+            return word.replace(variable, str(value))
+    return word

@@ -1,0 +1,31 @@
+"""Where a student's code runs. This is the place with no sandbox; `sandbox` has the other."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from regrade.suites.classroom.config import SandboxSection
+from regrade.suites.classroom.running.session import Session, open_session
+
+
+class Place:
+    def __init__(self, limits: SandboxSection) -> None:
+        self.limits = limits
+
+    def check(self) -> None:
+        """Refuse now what would otherwise fail for every student."""
+
+    @asynccontextmanager
+    async def session(self, name: str) -> AsyncIterator[Session]:
+        """In a new, empty folder of that name."""
+        with TemporaryDirectory(prefix="grade-", ignore_cleanup_errors=True) as parent:
+            folder = Path(parent, name)
+            folder.mkdir()
+            async with open_session([], folder, os.environ, self.limits.memory_mb) as session:
+                yield session
+
+    def obstacle(self, output: str) -> str:
+        """What a failed command's output shows that this place withheld, if anything."""
+        return ""

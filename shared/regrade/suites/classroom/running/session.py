@@ -1,0 +1,164 @@
+"""Gives orders to one `agent`, and holds its commands to the limits."""
+
+import asyncio
+import errno
+import marshal
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from regrade.errors import TargetError
+from regrade.suites.classroom.running.usage import FairClock, measure
+
+MAX_OUTPUT_BYTES = 1_000_000
+MAX_PROCESSES = 500
+LINGER_SECONDS = 2.0
+"""How long a command's background children may go on adding to its output."""
+TICK_SECONDS = 0.05
+PATIENCE = 20
+"""A command that still has time left after this many times its limit is on a jammed machine."""
+GRACE_SECONDS = 10.0
+MEGABYTE = 1 << 20
+PYTHON = Path(sys.executable).resolve()
+
+_MACHINE_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
+
+Ending = Literal["ended", "unstarted", "unwritten", "flooded", "time", "memory", "processes"]
+
+
+class Ran(NamedTuple):
+    ending: Ending
+    code: int
+    """The exit status; for a command that did not start, the errno."""
+    output: bytes
+
+
+def fault(message: str) -> TargetError:
+    """Something that is no reason to take a student's marks away."""
+    return TargetError("Not Graded", message)
+
+
+class Session:
+    def __init__(self, process: asyncio.subprocess.Process, memory_mb: int) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._pid = process.pid
+        self._orders, self._answers, self._errors = process.stdin, process.stdout, process.stderr
+        self._memory_bytes = memory_mb * MEGABYTE
+
+    async def tell(self, *order: Any) -> None:
+        message = marshal.dumps(order)
+        self._orders.write(len(message).to_bytes(4) + message)
+        try:
+            await self._orders.drain()
+        except ConnectionError:
+            raise await self._lost() from None
+
+    async def run(
+        self,
+        words: Sequence[str],
+        folder: str,
+        seconds: float,
+        *,
+        stderr: bool = True,
+        file: str = "",
+        limit: int = MAX_OUTPUT_BYTES,
+    ) -> Ran:
+        """Run a command to its end. Given a `file`, its content is the output."""
+        await self.tell("run", list(words), folder or ".", stderr, limit, LINGER_SECONDS, file)
+        answer = asyncio.ensure_future(self._answer(limit))
+        try:
+            exceeded = await self._watch(answer, seconds)
+            if exceeded:
+                await self.tell("stop", exceeded != "time")
+                if not (await asyncio.wait([answer], timeout=GRACE_SECONDS))[0]:
+                    raise fault(f"{words[0]} could not be stopped.")
+            kind, code, output = answer.result()
+        finally:
+            answer.cancel()
+        if kind == "unstarted" and code in _MACHINE_FAULTS:
+            raise fault(f"{words[0]} could not be started: {os.strerror(code)}.")
+        if kind == "stopped" and exceeded:
+            return Ran(exceeded, code, output)
+        if kind in ("ended", "unstarted", "unwritten", "flooded"):
+            return Ran(kind, code, output)  # type: ignore[arg-type]
+        raise await self._lost()
+
+    async def _watch(
+        self, answer: asyncio.Future[tuple[str, int, bytes]], seconds: float
+    ) -> Ending | None:
+        clock = FairClock()
+        give_up = time.monotonic() + PATIENCE * seconds + GRACE_SECONDS
+        while not (await asyncio.wait([answer], timeout=TICK_SECONDS))[0]:
+            usage = measure(self._pid)
+            clock.advance(usage)
+            if usage.processes > MAX_PROCESSES:
+                return "processes"
+            if usage.memory_bytes > self._memory_bytes:
+                return "memory"
+            if clock.seconds >= seconds:
+                return "time"
+            if time.monotonic() > give_up:
+                raise fault("The machine was too busy to time this program; try a smaller -j.")
+        return None
+
+    async def _answer(self, limit: int) -> tuple[str, int, bytes]:
+        with suppress(ValueError, asyncio.IncompleteReadError):
+            kind, code, size = (await self._answers.readline()).decode().split()
+            if int(size) <= limit:
+                return kind, int(code), await self._answers.readexactly(int(size))
+        return "lost", 0, b""
+
+    async def _lost(self) -> TargetError:
+        said = b""
+        with suppress(TimeoutError):
+            said = await asyncio.wait_for(self._errors.read(1 << 16), 1)
+        last_line = said.decode(errors="replace").strip().rpartition("\n")[2]
+        return fault(f"The test runner stopped unexpectedly. {last_line[:300]}".strip())
+
+
+@asynccontextmanager
+async def open_session(
+    wrapper: Sequence[str], folder: Path, env: Mapping[str, str], memory_mb: int
+) -> AsyncIterator[Session]:
+    """Whatever the commands started ends with the block."""
+    code = _agent_code()
+    # Unbuffered, because orders follow the code on the same pipe.
+    load = (
+        "import marshal, os\ncode = b''\n"
+        f"while more := os.read(0, {len(code)} - len(code)): code += more\n"
+        "exec(marshal.loads(code))"
+    )
+    pipe = asyncio.subprocess.PIPE
+    # In its own session, Ctrl-C reaches only us, and cannot pass for a student's crash.
+    process = await asyncio.create_subprocess_exec(
+        *wrapper,
+        *(PYTHON, "-I", "-S", "-c", load),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        cwd=folder,
+        env=env,
+        start_new_session=True,
+    )
+    assert process.stdin
+    try:
+        process.stdin.write(code)
+        yield Session(process, memory_mb)
+    finally:
+        process.stdin.close()
+        try:
+            await asyncio.wait_for(process.wait(), GRACE_SECONDS)
+        except TimeoutError:
+            process.kill()
+
+
+@cache
+def _agent_code() -> bytes:
+    """Compiled here once, instead of in every sandbox."""
+    source = Path(__file__).with_name("agent.py").read_text()
+    return marshal.dumps(compile(source, "agent.py", "exec"))

@@ -1,0 +1,1 @@
+"""Git, GitHub and Canvas."""

@@ -1,0 +1,178 @@
+"""Reads the score that a GitHub Actions workflow left in an artifact."""
+
+import asyncio
+import io
+import logging
+import math
+import time
+import zipfile
+import zlib
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from regrade.engine.access import Endpoint
+from regrade.engine.http import Http, Response, standard_wait
+from regrade.suites.classroom.marks import Marks
+from regrade.suites.classroom.services.api import Api
+
+ARTIFACT = "grade-results"
+RESULTS_FILE = "grade-results.json"
+MAX_RESULTS_BYTES = 1_000_000
+REQUEST_DELAY = 60 / 850
+"""GitHub allows 900 requests a minute."""
+UNSTATED_WAIT_SECONDS = 60.0
+THROTTLED_ATTEMPTS = 5
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
+log = logging.getLogger("regrade")
+
+
+class _Repository(Struct):
+    id: int
+    url: str
+    html_url: str
+    default_branch: str
+
+
+class _Origin(Struct):
+    id: int
+    head_repository_id: int | None = None
+    head_branch: str | None = None
+
+
+class _Artifact(Struct):
+    id: int
+    name: str
+    expired: bool
+    archive_download_url: str
+    workflow_run: _Origin | None = None
+
+
+class _Artifacts(Struct):
+    artifacts: list[_Artifact]
+
+
+class _Run(Struct):
+    id: int
+    conclusion: str | None = None
+
+
+class _Runs(Struct):
+    workflow_runs: list[_Run]
+
+
+class _Jobs(Struct):
+    jobs: list[_Run]
+
+
+class _Results(Struct):
+    grade: float
+    possiblePoints: float | None = None
+
+
+class _GithubApi(Api):
+    async def send(self, method: str, path: str, *rest: Any, **options: Any) -> Response:
+        """Waits out a rate limit, which can take up to an hour, and follows a renaming."""
+        for attempt in range(THROTTLED_ATTEMPTS):
+            response = await super().send(method, path, None, HEADERS, **options)
+            if response.status in (301, 307) and "Location" in response.headers:
+                path = response.headers["Location"]
+            elif (wait := _throttled(response, attempt)) is not None:
+                if wait > 5:
+                    log.warning("GitHub's rate limit is reached; waiting %d seconds.", wait)
+                await asyncio.sleep(wait)
+            else:
+                break
+        return response
+
+
+def _throttled(response: Response, attempt: int) -> float | None:
+    if response.status not in (403, 429):
+        return None
+    headers = response.headers
+    if (asked := headers.get("retry-after", "")).isdecimal():
+        return min(3600, int(asked))
+    reset = headers.get("x-ratelimit-reset", "")
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return min(3600, max(0, int(reset) - time.time())) + UNSTATED_WAIT_SECONDS / 60
+    if response.status == 429 or b"rate limit" in response.body.lower():
+        return UNSTATED_WAIT_SECONDS * (1 << attempt)
+    return None
+
+
+def _server_trouble(response: Response) -> float | None:
+    return standard_wait(response) if response.status >= 500 else None
+
+
+class Actions:
+    def __init__(self, endpoint: Endpoint, http: Http, org: str, available: float) -> None:
+        self._api = _GithubApi("GitHub", endpoint, http, _server_trouble)
+        self._http = http
+        self._org, self._available = org, available
+
+    async def marks(self, name: str) -> Marks:
+        response = await self._api.send("GET", f"/repos/{quote(self._org)}/{quote(name)}")
+        if response.status == 404:
+            raise self._api.error(f"has no {self._org}/{name}, or the token may not see it.")
+        repository = self._api.read(response, _Repository)
+        run_id, artifacts = await self._latest(repository)
+        for artifact in artifacts:
+            if results := await self._results(artifact):
+                jobs = await self._api.get(f"{repository.url}/actions/runs/{run_id}/jobs", _Jobs)
+                anchor = f"#summary-{jobs.jobs[0].id}" if jobs.jobs else ""
+                available = self._available or results.possiblePoints or 0
+                link = f"{repository.html_url}/actions/runs/{run_id}{anchor}"
+                return Marks(results.grade, _whole(available), link=link)
+        if artifacts:
+            raise self._api.error(f"has no {RESULTS_FILE} in the artifacts of run {run_id}.")
+        query = f"branch={quote(repository.default_branch, safe='')}&per_page=1"
+        runs = await self._api.get(f"{repository.url}/actions/runs?{query}", _Runs)
+        if any(run.conclusion != "failure" for run in runs.workflow_runs):
+            raise self._api.error("has no artifact: the run is unfinished, or it has expired.")
+        return Marks(0, self._available, absent="No artifacts found")
+
+    async def _latest(self, repository: _Repository) -> tuple[int, list[_Artifact]]:
+        """The default branch's latest run that left a result, with what it left, newest first."""
+        pages = self._api.pages(f"{repository.url}/actions/artifacts?per_page=100", _Artifacts)
+        own = [
+            (run.id, artifact)
+            async for page in pages
+            for artifact in page.artifacts
+            if (run := artifact.workflow_run)
+            and run.head_branch == repository.default_branch
+            and run.head_repository_id in (None, repository.id)
+        ]
+        own = [each for each in own if each[1].name == ARTIFACT] or own
+        # By run first: running an old commit again must not displace a newer commit's result.
+        own.sort(key=lambda each: (each[0], each[1].id), reverse=True)
+        latest = own[0][0] if own else 0
+        return latest, [artifact for run_id, artifact in own if run_id == latest]
+
+    async def _results(self, artifact: _Artifact) -> _Results | None:
+        if artifact.expired:
+            raise self._api.error("no longer has the latest artifact; run the workflow again.")
+        response = await self._api.send("GET", artifact.archive_download_url)
+        if response.status == 302:
+            # The link is signed, and its host is not GitHub's API: it gets no token.
+            response = await self._http.request("GET", response.headers.get("Location", ""))
+        if response.status != 200:
+            raise self._api.error(f"did not give the artifact (status {response.status}).")
+        try:
+            with zipfile.ZipFile(io.BytesIO(response.body)) as archive:
+                if RESULTS_FILE not in archive.namelist():
+                    return None
+                with archive.open(RESULTS_FILE) as stream:
+                    text = stream.read(MAX_RESULTS_BYTES).decode("utf-8-sig")
+            results = msgspec.json.decode(text, type=_Results, strict=False)
+        except (zipfile.BadZipFile, zlib.error, ValueError, msgspec.DecodeError) as error:
+            raise self._api.error(f"gave an artifact that cannot be read: {error}") from None
+        if not math.isfinite(results.grade):
+            raise self._api.error(f"gave an artifact whose grade is {results.grade}.")
+        return results
+
+
+def _whole(points: float) -> float:
+    return int(points) if points % 1 == 0 else points

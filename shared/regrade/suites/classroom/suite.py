@@ -1,0 +1,102 @@
+"""The classroom suite."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import cached_property
+from pathlib import Path
+
+from regrade.engine.access import Access
+from regrade.engine.http import Http
+from regrade.engine.model import Job, Outcome, Record, Result
+from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.view import Detail, RunView, Summary
+from regrade.errors import UsageError
+from regrade.suites.classroom import summary
+from regrade.suites.classroom.config import read_config
+from regrade.suites.classroom.marks import encode_grades
+from regrade.suites.classroom.project import Project, project_file, read_project
+from regrade.suites.classroom.roster import Repository
+from regrade.suites.classroom.running.grader import Grader, check_tools
+from regrade.suites.classroom.running.places import Place
+from regrade.suites.classroom.running.sandbox import Sandbox
+from regrade.suites.classroom.services.api import endpoint
+from regrade.suites.classroom.settings import ClassroomSettings
+from regrade.suites.classroom.targets import ActionsTarget, LocalTarget
+
+
+class ClassroomSuite(Suite[ClassroomSettings]):
+    """Grades each student's repository. `grade class` is its command."""
+
+    name = "classroom"
+    settings_type = ClassroomSettings
+    local_only = "students' code must not run beside the cloud worker's credentials"
+    gated = False
+
+    @property
+    def subject(self) -> str:
+        settings = self.settings
+        subject = settings.results_file.stem
+        return subject if settings.test_name is None else f"{subject} test {settings.test_name}"
+
+    def access(self, given: Access) -> Access:
+        """Also refuses a run, or its resumption, that could not give true marks."""
+        if self.settings.github_action:
+            config = read_config(Path(self.settings.config_path), warns=False)
+            return {"github": endpoint(config, "Github")}
+        check_tools(self._project)
+        self._place.check()
+        return {}
+
+    def sample(self, sampling: Sampling) -> Iterable[Job]:
+        settings = self.settings
+        if settings.no_sandbox and not settings.github_action:
+            sampling.caveats.append("Students' code ran without a sandbox.")
+        for student in settings.students:
+            repository = Repository(settings.project, student, settings.suffix)
+            yield Job(repository.folder, [Record(student)], key=student)
+
+    @asynccontextmanager
+    async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
+        settings = self.settings
+        if settings.github_action:
+            from regrade.suites.classroom.services.github import Actions
+
+            has_tests = project_file(settings.paths, settings.project).is_file()
+            available = self._project.available if has_tests else 0
+            yield ActionsTarget(settings, Actions(access["github"], http, settings.org, available))
+        else:
+            yield LocalTarget(settings, Grader(self._project, self._place, settings.keep_output))
+
+    def summarise(self, view: RunView) -> Summary:
+        return summary.summarise(self.settings, view)
+
+    def describe(self, result: Result, outcome: Outcome) -> Detail:
+        return summary.describe(result, outcome)
+
+    def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
+        return [(path.name, content) for path, content in self.exports(view)]
+
+    def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
+        # Part of a class, or of its tests, must never be what `grade upload` finds.
+        if not view.closing.not_run and self.settings.test_name is None:
+            grades = [standing.grade for standing in summary.standings(self.settings, view)]
+            yield self.settings.results_file, encode_grades(grades)
+
+    @cached_property
+    def _project(self) -> Project:
+        settings = self.settings
+        project = read_project(settings.paths, settings.project, settings.test_name, warns=False)
+        if not settings.github_action and project.fingerprint() != settings.fingerprint:
+            raise UsageError(
+                f"The tests in {project.folder} have changed since this run began, and marks from"
+                " two versions must not mix. Run grade class again."
+            )
+        return project
+
+    @cached_property
+    def _place(self) -> Place:
+        settings = self.settings
+        if settings.no_sandbox:
+            return Place(settings.sandbox)
+        private = map(Path, (settings.folder, settings.config_path, *settings.private))
+        return Sandbox(settings.sandbox, self._project, private)

@@ -1,0 +1,87 @@
+"""A class run, as people read it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from regrade.engine.model import Outcome, Result
+from regrade.engine.view import Bars, Cell, Detail, RunView, Summary, Table
+from regrade.suites.classroom.marks import Grade, Marks, frequencies
+from regrade.suites.classroom.settings import ClassroomSettings
+
+
+class Standing(NamedTuple):
+    student: str
+    marks: Marks | None
+    reason: str = ""
+    """Why there are no marks."""
+
+    @property
+    def grade(self) -> Grade:
+        if self.marks:
+            return self.marks.grade(self.student)
+        return Grade.withheld(self.student, self.reason)
+
+
+def standings(settings: ClassroomSettings, view: RunView) -> list[Standing]:
+    """Every student, in the order of the class list."""
+    found = {outcome.id: _standing(result, outcome) for result, outcome in view.outcomes()}
+    unreached = "The run stopped before this student."
+    return [found.get(name) or Standing(name, None, unreached) for name in settings.students]
+
+
+def _standing(result: Result, outcome: Outcome) -> Standing:
+    if outcome.status == "errored":
+        return Standing(outcome.id, None, outcome.findings[0].message)
+    return Standing(outcome.id, msgspec.convert(result.reply, Marks))
+
+
+def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
+    everyone = standings(settings, view)
+    graded = [each.marks for each in everyone if each.marks]
+    summary = Summary(source_name="Student")
+    if graded:
+        mean = sum(marks.score for marks in graded) / len(graded)
+        summary.lines.append(f"{len(graded):,} of {len(everyone):,} graded; mean score {mean:.1f}.")
+        bars = [(score, float(count)) for score, count in frequencies(graded)]
+        summary.panels = [Bars("Students with each score", bars), *_per_test(graded)]
+        summary.panels.append(Table("Scores", ["Student", "Score"], list(map(_row, everyone))))
+    summary.data = {"scores": {each.student: each.marks and each.marks.score for each in everyone}}
+    if not view.closing.not_run and settings.test_name is None:
+        file = f" --file {settings.results_file.name}" if settings.suffix else ""
+        summary.next_command = f"grade upload -p {settings.project}{file} --dry_run"
+    return summary
+
+
+def _per_test(graded: list[Marks]) -> Iterator[Bars]:
+    tested = [marks for marks in graded if marks.checks]
+    passes: Counter[str] = Counter()
+    for marks in tested:
+        passes.update({name: int(check.passed) for name, check in marks.by_name().items()})
+    if tested:
+        rates = [(name, 1000 * count // len(tested) / 10) for name, count in passes.items()]
+        yield Bars(f"Pass rate of each test, in {len(tested):,} repositories", rates, "%")
+
+
+def _row(standing: Standing) -> list[str | Cell]:
+    if standing.marks is None:
+        return [standing.student, Cell("not graded", "errored")]
+    status = "passed" if standing.marks.perfect else "failed"
+    return [standing.student, Cell(standing.marks.fraction, status)]
+
+
+def describe(result: Result, outcome: Outcome) -> Detail:
+    marks = _standing(result, outcome).marks
+    if marks is None:
+        return Detail({"Score": "not graded"})
+    failed = {name: check for name, check in marks.by_name().items() if not check.passed}
+    fields = {"Score": marks.fraction, "Failed tests": ", ".join(failed)}
+    fields |= {"Build": marks.build_error, "Graded": marks.link}
+    expected = actual = ""
+    for name, check in failed.items():
+        heading = f"[{name}] $ {check.command}\n"
+        expected += f"{heading}{check.expected}\n\n"
+        actual += heading + "\n".join(filter(None, (check.error, check.actual))) + "\n\n"
+    return Detail(fields, (expected.rstrip(), actual.rstrip()) if failed else None)

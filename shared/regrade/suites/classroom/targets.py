@@ -1,0 +1,62 @@
+"""The two ways to get a student's marks, and the one way to judge them."""
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from regrade.engine.model import Finding, Job, Outcome, Record
+from regrade.engine.suite import Reply
+from regrade.suites.classroom.marks import Marks
+from regrade.suites.classroom.roster import Repository
+from regrade.suites.classroom.running.grader import Grader
+from regrade.suites.classroom.running.session import fault
+from regrade.suites.classroom.services import git
+from regrade.suites.classroom.settings import ClassroomSettings
+
+if TYPE_CHECKING:
+    from regrade.suites.classroom.services.github import Actions
+
+
+class _Judge:
+    def judge(self, job: Job, record: Record, reply: Marks) -> Outcome:
+        measurements = {"score": float(reply.score)}
+        for name, check in reply.by_name().items():
+            measurements[f"test {name}"] = check.score
+        if reply.perfect:
+            return Outcome("passed", measurements=measurements)
+        return Outcome("failed", (_finding(reply),), measurements=measurements)
+
+
+def _finding(marks: Marks) -> Finding:
+    if marks.absent:
+        return Finding("errors", "Nothing To Grade", marks.absent)
+    failed = ", ".join(name for name, check in marks.by_name().items() if not check.passed)
+    message = f"{marks.fraction}; failed {failed}" if failed else marks.fraction
+    return Finding("errors", "Build Failed" if marks.build_error else "Tests Failed", message)
+
+
+class LocalTarget(_Judge):
+    def __init__(self, settings: ClassroomSettings, grader: Grader) -> None:
+        self._settings, self._grader = settings, grader
+
+    async def call(self, job: Job) -> Reply:
+        settings = self._settings
+        repository = Repository(settings.project, job.key, settings.suffix)
+        folder = Path(settings.folder, repository.folder)
+        if not folder.exists() and repository.failed_clone(folder.parent).exists():
+            raise fault("The repository could not be cloned; run grade clone again.")
+        try:
+            marks = await self._grader.grade(folder)
+        except OSError as error:
+            raise fault(str(error)) from error
+        if settings.org and (commit := await asyncio.to_thread(git.head, folder)):
+            marks.link = f"https://github.com/{settings.org}/{repository.name}/tree/{commit}"
+        return Reply(marks)
+
+
+class ActionsTarget(_Judge):
+    def __init__(self, settings: ClassroomSettings, actions: "Actions") -> None:
+        self._project, self._actions = settings.project, actions
+
+    async def call(self, job: Job) -> Reply:
+        return Reply(await self._actions.marks(Repository(self._project, job.key).name))

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from regrade.demo.server import serving
+from tests.classroom.conftest import write
+from tests.classroom.servers import TOKEN, Canvas, Server
+
+STUDENTS = 250
+
+
+def save(scores, name="lab.json"):
+    items = [{"student": s, "score": v, "comment": f"é & {v}=\n"} for s, v in scores.items()]
+    Path(name).write_text(json.dumps(items))
+
+
+@pytest.fixture
+def canvas(course):
+    server = Canvas(f"login{number}" for number in range(STUDENTS))
+    rows = "".join(f"S{number};Login{number}\r\n" for number in range(STUDENTS))
+    write(course.home, {"map.csv": f"\ufeffGitHub;SIS Login ID\r\n{rows}"})
+    course.sections["CanvasMapper"] = {"map_path": "~/map.csv"}
+    with serving(server.handle) as url:
+        section = {"host_name": url, "access_token": TOKEN, "course_name": "Course 55"}
+        course.sections["Canvas"] = section
+        yield server
+
+
+def test_250_students_are_uploaded_once_each_through_paging_and_throttling(course, canvas):
+    save({f"s{number}": number for number in range(STUDENTS)})
+    refusals = {0: 429, 20: 403}
+
+    def throttle(request):
+        if status := refusals.get(len(canvas.requests) % 40):
+            return web.Response(status=status, text=f"{status} Forbidden (Rate Limit Exceeded)")
+        return None
+
+    canvas.interfere = throttle
+    assert "250 would upload" in course.grade("upload", "--dry-run").out
+    assert {method for method, _ in canvas.requests} == {"GET"}
+
+    done = course.grade("upload")
+    assert (done.code, "250 uploaded" in done.out) == (0, True)
+    assert "250 unchanged" in course.grade("upload").out
+    assert [each["score"] for each in canvas.submissions.values()] == list(range(STUDENTS))
+    assert list(canvas.comments.values()) == [[f"é & {number}=\n"] for number in range(STUDENTS)]
+
+
+def test_whoever_is_left_out_is_listed_and_left_alone(course, canvas):
+    rows = "a,login0\nb,login1\nb,login2\nc,login3\nd,login3\ne,other\nf,login5\ng,login6\nh,login7"
+    write(course.home, {"map.csv": f"GitHub,SIS Login ID\n{rows}"})
+    canvas.submissions[1006]["excused"] = True
+    canvas.submissions[1007] |= {"score": 4, "entered_score": 5}
+    save(dict.fromkeys("abcdeghz", 5) | {"f": None})
+
+    done = course.grade("upload")
+
+    assert done.code == 3
+    assert [path[-4:] for method, path in canvas.requests if method == "PUT"] == ["1000"]
+    for line in (
+        "g 5 excused",
+        "h 5 unchanged",
+        "Not uploaded: b: several logins in the CSV file: login1, login2",
+        "Not uploaded: c: another GitHub name also has the login login3",
+        "Not uploaded: e: other is not a student of the course",
+        "Not uploaded: f: ",
+        "Not uploaded: z: no login in the CSV file",
+    ):
+        assert line in done.out
+
+
+def hang_up(request):
+    request.transport.close()
+    return web.Response()
+
+
+@pytest.mark.parametrize("trouble", [hang_up, lambda request: web.Response(status=504)])
+@pytest.mark.parametrize("stage", ["interfere", "after_put"])
+def test_a_put_whose_fate_is_unknown_leaves_exactly_one_comment(course, canvas, stage, trouble):
+    save({"s0": 5})
+    once = iter([trouble])
+    setattr(canvas, stage, lambda r: next(once, lambda r: None)(r) if r.method == "PUT" else None)
+    assert course.grade("upload").code == 0
+    assert (canvas.submissions[1000]["score"], len(canvas.comments[1000])) == (5, 1)
+
+
+def test_one_refused_score_does_not_stop_the_rest(course, canvas):
+    save({"s0": 1, "s1": 2, "s2": 3}, "lab-rollup.json")
+    canvas.interfere = lambda r: web.Response(status=400, text=TOKEN) if "/1000" in r.path else None
+    done = course.grade("upload", "-d", "rollup", "-s", "S0", "s1", "--json")
+    assert (done.code, [each["status"] for each in done.json]) == (3, ["failed", "uploaded"])
+    assert TOKEN not in done.out
+
+
+def test_the_token_does_not_follow_a_link_to_another_host(course, canvas):
+    save({"s0": 5})
+    other = Server()
+    with serving(other.handle) as url:
+        link = {"Link": f'<{url}/more>; rel="next"'}
+        canvas.interfere = lambda request: web.json_response([], headers=link)
+        done = course.grade("upload")
+    assert (done.code, other.requests) == (3, [])
+    assert "link to another host" in done.err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"course_name": "course 55"}, "no course called 'course 55'; did you mean Course 55"),
+        ({"course_name": "Course 2"}, "2 courses called 'Course 2'"),
+        ({"access_token": "wrong"}, "refused the access_token"),
+        ({"access_token": ""}, "set access_token under [Canvas]"),
+        ({"host_name": "http://127.0.0.2"}, "only over https"),
+    ],
+)
+def test_wrong_settings_are_named(course, canvas, change, message):
+    save({"s0": 5})
+    canvas.courses.append({"id": 99, "name": "Course 2"})
+    course.sections["Canvas"] |= change
+    assert message in course.grade("upload").err
