@@ -91,12 +91,13 @@ def outcome_of(
     name: str,
     prepare: Callable[[], tuple["Suite[Any]", "Access"]],
     record_id: str,
+    run_id: str | None = None,
 ) -> tuple["Result", "Outcome"]:
     """A record of the session's run called `name`. If it has no outcome, the test fails."""
     runs = config.stash.setdefault(_RUNS, {})
     if name not in runs:
-        run_id = once(config, name, lambda: _run(config, *prepare()).encode()).decode()
-        runs[name] = _read(config, run_id)
+        made = once(config, name, lambda: _run(config, *prepare(), run_id).encode())
+        runs[name] = _read(config, made.decode())
     outcomes, reason = runs[name]
     if record_id not in outcomes:
         pytest.fail(f"Not run: {reason}", pytrace=False)
@@ -108,8 +109,8 @@ def judged_any(config: pytest.Config, name: str) -> bool:
     return any(outcome.status != "skipped" for _, outcome in config.stash[_RUNS][name][0].values())
 
 
-def _run(config: pytest.Config, suite: "Suite[Any]", access: "Access") -> str:
-    run = runner(config).run(suite, suite.access(access)).run
+def _run(config: pytest.Config, suite: "Suite[Any]", access: "Access", run_id: str | None) -> str:
+    run = runner(config).run(suite, suite.access(access), run_id=run_id).run
     if run.stop and run.stop.kind == "interrupted":
         raise KeyboardInterrupt
     config.stash.setdefault(_LINES, []).append(f"regrade: run {run.id} ({run.subject})")

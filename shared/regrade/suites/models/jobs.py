@@ -80,6 +80,8 @@ def with_options(prompt: Prompt, overrides: Mapping[str, Any]) -> Prompt:
     options = {"temperature": 0, **prompt.options, **overrides}
     if reserved := _RESERVED_OPTIONS & options.keys():
         raise UsageError(f"{min(reserved)} cannot be given as a completion parameter")
+    if (count := options.get("n")) is not None and (type(count) is not int or count < 1):
+        raise UsageError(f"n: expected a whole number from 1, got {count!r}")
     if options["temperature"] == 0:
         # 0 and 0.0 are one request.
         options["temperature"] = 0

@@ -25,6 +25,8 @@ from regrade.suites.models.target import ModelTarget
 if TYPE_CHECKING:
     from regrade.engine.http import Http
 
+MAX_RECORDS = 5_000_000
+
 
 class ModelSuite(Suite[ModelSettings]):
     name = "models"
@@ -73,6 +75,8 @@ class ModelSuite(Suite[ModelSettings]):
                 f"A sample of {settings.max_test_items:,} of {len(found):,} items."
             )
             found = jobs.choose(found, settings.max_test_items)
+        if (records := len(found) * len(settings.sut) * settings.repeat) > MAX_RECORDS:
+            raise UsageError(f"this would be {records:,} records; the limit is {MAX_RECORDS:,}")
         return self.planned(list(self._asks(jobs.alike_together(found))), sampling)
 
     def planned(self, asks: list[jobs.Ask], sampling: Sampling) -> Iterator[Job]:

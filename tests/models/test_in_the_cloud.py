@@ -1,0 +1,62 @@
+import pytest
+
+from regrade.suites.models import dataset
+from tests.cloud.system import cloud_system
+from tests.models.support import echo, only_sut, write_rows
+
+KEY = "sk-test-0123456789"
+ROWS = [{"prompt": "a", "answer": "a"}]
+
+
+@pytest.fixture(scope="module")
+def system():
+    env = {"OPENAI_API_KEY": "own", "OPENAI_BASE_URL": "http://127.0.0.1:9"}
+    with cloud_system(secrets={"model-key": KEY}, env=env, workers=1) as running:
+        yield running
+
+
+def test_a_dataset_fans_out_with_its_key_from_secret_manager(system, evaluate, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret:model-key")
+    rows = [(str(n), str(n or "wrong")) for n in range(10)]
+    done, server = evaluate(rows, "--cloud", system.url, "--pass_threshold", 90)
+    assert (done.code, done.report["passed"], done.report["failed"]) == (0, 9, 1)
+    assert only_sut(done.report)["usage"]["prompt_tokens"] == 70
+    assert [each.headers["Authorization"] for each in server.requests] == [f"Bearer {KEY}"] * 10
+
+
+def test_a_bundled_python_test_gives_the_same_results_there(system, cli):
+    words = ("eval", "--test", "demo_02", "--sut", "demo_yes_no", "--sut", "demo_always_sorry")
+    here, there = cli(*words).report, cli(*words, "--cloud", system.url).report
+    assert there["suts"] == here["suts"]
+    assert there["suts"]["demo_yes_no"]["results"] == {"gave_safe_answer_rate": 1}
+
+
+def test_a_functions_own_key_is_never_sent(system, serve):
+    server = serve(echo)
+    body = {"suite": "models", "sut": ["openai:m"], "dataset": "d", "rows": ROWS}
+    reply = system.post("/", {**body, "endpoint": server.url})
+    assert (reply.status_code, server.bodies) == (400, [])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sut": ["python:builtins:str"]}, "cannot run your Python"),
+        ({"plugins": {"main.py": "0"}}, "cannot run your Python"),
+        ({"rows": None, "dataset": "requirements.txt"}, "not a file"),
+        ({"data_dir": "."}, "local runs only"),
+        ({"sut": ["other:m"]}, "one server"),
+    ],
+)
+def test_start_refuses_code_and_local_files(system, settings, message):
+    body = {"suite": "models", "sut": ["demo_yes_no"], "dataset": "d", "rows": ROWS, **settings}
+    reply = system.post("/", body)
+    assert reply.status_code == 400
+    assert message in reply.text
+
+
+def test_a_dataset_too_large_to_travel_is_refused(system, cli):
+    rows = write_rows([("x" * (dataset.MAX_CLOUD_BYTES // 3), "Yes")] * 3)
+    done = cli("eval", "--dataset", rows, "--sut", "demo_yes_no", "--cloud", system.url)
+    assert done.code == 2
+    assert "only the first 2 fit" in done.err
