@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from regrade.suites.replay.answers import Answer, Exchange
-from regrade.suites.replay.judge import Expected, acceptance_of, judge
+from regrade.suites.replay.judge import Expected, acceptance_of, judge, original_grade
 from tests.replay.conftest import distinct, stored_outcomes, submission
 from tests.support.graders import following, history_rule
 
@@ -226,6 +226,7 @@ def accepted(answer, recorded):
     ("expected", "exchange", "outcome"),
     [
         (Expected(1), Exchange(RAISES, baseline=RAISES), ("passed", "stale")),
+        (Expected(1), Exchange(WRONG, baseline=WRONG), ("passed", "stale")),
         (Expected(1), Exchange(RAISES, baseline=RAISES_ANOTHER), ("failed",)),
         (Expected(1), Exchange(RAISES, baseline=WRONG), ("failed",)),
         (Expected(1), Exchange(WRONG, baseline=RAISES), ("failed",)),
@@ -244,3 +245,15 @@ def accepted(answer, recorded):
 def test_second_opinions_and_acceptances(expected, exchange, outcome):
     judgement = judge(expected, exchange)
     assert (judgement.status, *judgement.labels) == outcome
+
+
+@pytest.mark.parametrize(("said", "kept"), [(None, None), ("Good.", "Good."), (["a"], '["a"]')])
+def test_an_acceptance_keeps_the_new_feedback(said, kept):
+    entry = acceptance_of(Answer("verdict", 1.0, feedback=said))
+    assert entry == {"grade": 1, "feedback": kept, "error": None}
+
+
+def test_the_original_grade_is_true_or_false_unless_it_is_partial():
+    assert json.dumps([original_grade(each) for each in (0.0, 1.0, 0.5, 2.0)]) == (
+        "[false, true, 0.5, 2.0]"
+    )

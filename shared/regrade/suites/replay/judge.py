@@ -108,7 +108,7 @@ def _is_new_crash(answer: Answer, error: dict[str, Any]) -> bool:
 def _shared(answer: Answer, baseline: Answer | None) -> bool:
     if baseline is None or answer.kind == "malformed" or not answer.agrees_with(baseline):
         return False
-    return answer.kind == "verdict" or answer.error_text == baseline.error_text
+    return answer.error_text == baseline.error_text
 
 
 def _feedback_warnings(expected: Expected, answer: Answer) -> tuple[Finding, ...]:

@@ -8,6 +8,7 @@ from regrade.engine.model import Job, Record
 from regrade.engine.ports import Store
 from regrade.engine.suite import Sampling
 from regrade.suites.replay import wire
+from regrade.suites.replay.analysis import traits
 from regrade.suites.replay.history.model import Group, Source
 from regrade.suites.replay.history.rerun import RerunHistory
 from regrade.suites.replay.history.rows import RowHistory, file_rows
@@ -48,7 +49,7 @@ def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[Job]:
     for key, groups in requests(settings, sampling):
         first = groups[0]
         body = wire.body(settings.api_mode, first.response, first.answer, first.params.text)
-        facets = {"param_set": first.params.param_set}
+        facets = traits.facets(first)
         if accepted := acceptances.get(key):
             accepted = {name: accepted.get(name) for name in ("grade", "feedback", "error")}
         records = []
