@@ -157,6 +157,7 @@ def test_another_biolink_release_comes_from_a_path_or_is_fetched_once(direct, wo
         ("--normalizer_url http://me:secret@127.0.0.1/", "", "cannot hold a password"),
         ("--registry_url file", "", "give only one"),
         ("--trapi_schema file", "a: b", "not an OpenAPI file"),
+        ("--trapi_schema file", "components: {schemas: {Response: {minItems: x}}}", "valid schema"),
         ("--biolink_model file", "a: b", "not a Biolink model"),
         ("--test_data absent.json", "", "absent.json: No such file"),
         ("--test_data file", "{,}", "file is not JSON"),

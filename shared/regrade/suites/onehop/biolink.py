@@ -1,19 +1,12 @@
 """The Biolink model, read from its YAML: hierarchies, inverses and id prefixes."""
 
-from collections.abc import Mapping
-from functools import cache, lru_cache
-from importlib.resources import files
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from regrade.engine.http import Http
 from regrade.errors import UsageError
-from regrade.inputs.text import read_text
-from regrade.suites.onehop import fetch, versions
-from regrade.suites.onehop.settings import OneHopSettings
 
 ROOT_CATEGORY = "biolink:NamedThing"
 ROOT_PREDICATE = "biolink:related_to"
@@ -93,9 +86,13 @@ class Biolink:
     def prefixes(self, category: str) -> list[str]:
         return self.categories.get(category, Term()).id_prefixes or []
 
-    @staticmethod
-    def parent(terms: Mapping[str, Term], name: str) -> str | None:
-        return terms.get(name, Term()).is_a
+    def parent(self, name: str) -> str | None:
+        term = self.categories.get(name) or self.slots.get(name)
+        return term.is_a if term else None
+
+
+def prefix(curie: str) -> str:
+    return curie.partition(":")[0]
 
 
 def _category(name: str) -> str:
@@ -104,25 +101,6 @@ def _category(name: str) -> str:
 
 def _slot(name: str) -> str:
     return "biolink:" + name.replace(" ", "_")
-
-
-async def load(settings: OneHopSettings, http: Http) -> Biolink:
-    """From the path given, or the installed package, or else the release that was asked for."""
-    path = settings.biolink_model
-    model = parse(read_text(Path(path), fetch.MAX_FILE_BYTES), path) if path else installed()
-    wanted = settings.biolink_version.strip().removeprefix("v") if settings.checks_biolink else ""
-    if wanted in ("", model.version, versions.minor(model.version)):
-        return model
-    if path:
-        raise UsageError(f"biolink_version: {path} is Biolink {model.version}, not {wanted}")
-    tag = f"v{wanted}.0" if wanted == versions.minor(wanted) else f"v{wanted}"
-    return await fetch.release(http, settings.biolink_url, tag, parse)
-
-
-@cache
-def installed() -> Biolink:
-    path = files("biolink_model") / "schema" / "biolink_model.yaml"
-    return parse(path.read_text(encoding="utf-8"), "the biolink-model package")
 
 
 @lru_cache(maxsize=2)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from regrade.suites.onehop.biolink import ROOT_PREDICATE, Biolink
-from regrade.suites.onehop.lookups import prefix
+from regrade.suites.onehop.biolink import ROOT_PREDICATE, Biolink, prefix
 from regrade.suites.onehop.model import Edge, Message, Qualifier
 from regrade.suites.onehop.trapi import Graph
 

@@ -40,7 +40,9 @@ class _Service(NamedTuple):
 async def discover(settings: OneHopSettings, http: Http) -> Found:
     finder = _Finder(settings, http)
     resources = await (finder.in_files() if settings.test_data else finder.in_registry())
-    return Found(resources, sorted(set(finder.caveats)))
+    used = {edge.location for resource in resources for edge in resource.edges}
+    about_files = (text for file in finder.files if file.location in used for text in file.caveats)
+    return Found(resources, sorted({*finder.caveats, *about_files}))
 
 
 class _Finder:
@@ -52,6 +54,7 @@ class _Finder:
         only_aras = self.ara_ids.patterns and not self.kp_ids.patterns
         self.asks_kps = not (self.kp_ids.skipped or only_aras)
         self.caveats: list[str] = []
+        self.files: list[DataFile] = []
         self._turns = asyncio.Semaphore(settings.lanes)
 
     async def in_files(self) -> list[Resource]:
@@ -146,7 +149,7 @@ class _Finder:
 
     def _read(self, content: dict[str, Any], location: str, infores: str) -> DataFile:
         file = data.read(content, location, infores, self.settings.edge_limit)
-        self.caveats += file.caveats
+        self.files.append(file)
         return file
 
     def _direct(self, name: str, kp: _Service) -> Resource:

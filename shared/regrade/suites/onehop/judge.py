@@ -139,7 +139,8 @@ class Judge:
             return
         text = f"{curie} is not listed as a {wanted}, but as {', '.join(categories) or 'nothing'}."
         # Every node may list NamedThing, so only its most specific categories tell.
-        leaves = [c for c in categories if not any(self._descends(o, c) for o in categories)]
+        known = self._model.categories.keys() & categories
+        leaves = [each for each in known if not any(self._descends(o, each) for o in known)]
         if any(self._descends(wanted, category) for category in leaves):
             yield Message("warning.knowledge_graph.node.category.imprecise", curie, text)
         else:

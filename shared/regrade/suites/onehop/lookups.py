@@ -10,7 +10,7 @@ from msgspec import Struct
 from regrade.engine.http import JSON_HEADERS, Http
 from regrade.errors import TargetError
 from regrade.suites.onehop import queries, trapi
-from regrade.suites.onehop.biolink import Biolink
+from regrade.suites.onehop.biolink import Biolink, prefix
 from regrade.suites.onehop.settings import OFF, OneHopSettings
 
 T = TypeVar("T")
@@ -121,7 +121,3 @@ class Lookups:
             body = queries.one_hop({"ids": [curie]}, "biolink:subclass_of", queries.node(category))
             self._ancestors[curie, category] = asyncio.create_task(self._ontology.ask(body, read))
         return self._ancestors[curie, category]
-
-
-def prefix(curie: str) -> str:
-    return curie.partition(":")[0]

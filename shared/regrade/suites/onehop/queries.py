@@ -47,7 +47,7 @@ def asked_predicate(check: Check, model: Biolink) -> str:
     predicate = check.edge.predicate
     if check.test != "raise_predicate_by_subject" or predicate == ROOT_PREDICATE:
         return predicate
-    return _needed(model.parent(model.slots, predicate), f"{predicate} has no parent")
+    return _needed(model.parent(predicate), f"{predicate} has no parent")
 
 
 def build(check: Check, model: Biolink, trapi_version: str) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def build(check: Check, model: Biolink, trapi_version: str) -> dict[str, Any]:
         case "raise_object_by_subject":
             # The model's classes go on above NamedThing, but the categories of nodes do not.
             category = edge.object_category
-            parent = None if category == ROOT_CATEGORY else model.parent(model.categories, category)
+            parent = None if category == ROOT_CATEGORY else model.parent(category)
             b = node(_needed(parent, f"{category} has no parent"))
     constrain = _constraints_2 if version >= (2, 0) else _constraints_1
     return one_hop(a, predicate, b, **constrain(qualifiers, check.ara_source and edge.kp_source))

@@ -28,11 +28,17 @@ def version_of(text: str, name: str) -> str:
 
 def read(text: str, name: str) -> dict[str, Any]:
     """The schemas that a reply needs."""
+    from jsonschema import Draft202012Validator, SchemaError
+
     try:
         components = {k: _plain(v) for k, v in openapi.read_components(text, name).items()}
+        needed = openapi.reachable(components, [_ROOT], name)
+        Draft202012Validator.check_schema({"$defs": needed})
+    except SchemaError as error:
+        raise UsageError(f"{name} is not a valid schema: {error.message[:200]}") from None
     except (AttributeError, TypeError, RecursionError):
         raise UsageError(f"{name} is not a TRAPI schema") from None
-    return openapi.reachable(components, [_ROOT], name)
+    return needed
 
 
 def _plain(schema: Any) -> Any:

@@ -14,7 +14,8 @@ from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.suite import Sampling, Suite, Target
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
-from regrade.suites.onehop import biolink, discovery, results, sample, summary, versions
+from regrade.suites.onehop import discovery, results, sample, summary, versions
+from regrade.suites.onehop.biolink_source import load_model
 from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
 from regrade.suites.onehop.target import Service
 
@@ -60,7 +61,7 @@ class OneHopSuite(Suite[OneHopSettings]):
     async def _sample(self, sampling: Sampling) -> list[Job]:
         settings = self.settings
         async with sampling.http() as http:
-            model = await biolink.load(settings, http)
+            model = await load_model(settings, http)
             found = self._found or await discovery.discover(settings, http)
             jobs = await sample.jobs(found.resources, settings, http, model, self._only)
         folders = {record.source for job in jobs for record in job.records}
@@ -79,7 +80,7 @@ class OneHopSuite(Suite[OneHopSettings]):
 
     @asynccontextmanager
     async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
-        yield Service(self.settings, access, http, await biolink.load(self.settings, http))
+        yield Service(self.settings, access, http, await load_model(self.settings, http))
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)

@@ -79,7 +79,7 @@ def _grid(
         if cells := grid.get(resource.folder):
             rows.append([resource.folder, *(_cell(cells.get(test)) for test in tests)])
         elif resource.fault:
-            rows.append([resource.folder, *(Cell("error", "errored") for _ in tests)])
+            rows.append([resource.folder, *(Cell("errored", "errored") for _ in tests)])
     columns = ["Service", *(TESTS[test] for test in tests)]
     return Table("Edges recovered, by service and test", columns, rows, on_console=True)
 
@@ -89,7 +89,8 @@ def _cell(counts: Counter[str] | None) -> Cell:
         return Cell("not run")
     status = next(each for each in ("failed", "errored", "passed", "skipped") if counts[each])
     tried = counts.total() - counts["skipped"]
-    return Cell(f"{counts['passed']}/{tried}" if tried else "skipped", status)
+    judged = counts["passed"] + counts["failed"]
+    return Cell(f"{counts['passed']}/{tried}" if judged else status, status)
 
 
 def _services(tested: list[Resource]) -> Table:
@@ -107,7 +108,7 @@ def describe(result: Result, outcome: Outcome) -> Detail:
     check = msgspec.convert(outcome.expected, Check)
     query = msgspec.convert(result.request, Query)
     kept = msgspec.convert(result.reply, Kept | None)
-    fields = {"Test": check.test, "Edge": str(check.edge)}
+    fields = {"Edge": str(check.edge)}
     if not query.body:
         return Detail(fields)
     fields["Query"] = _in_words(query.body["message"]["query_graph"])
@@ -121,4 +122,4 @@ def describe(result: Result, outcome: Outcome) -> Detail:
 
 def _in_words(graph: dict[str, Any]) -> str:
     a, b = ((node.get("ids") or node["categories"])[0] for node in graph["nodes"].values())
-    return f"{a} {graph['edges']['ab']['predicates'][0]} {b}"
+    return f"{a} {graph['edges']['ab']['predicates'][0]} {b}".replace("biolink:", "")
