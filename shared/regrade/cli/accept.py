@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from regrade import wiring
-from regrade.cli.decisions import add_id_flags, read_ids, replay_view
+from regrade.cli.decisions import add_id_flags, print_ledger, read_ids, replay_view
 from regrade.cli.execute import print_json
 from regrade.cli.options import add_json_flag
 from regrade.engine.services import Services
@@ -108,7 +108,7 @@ def _list(services: Services, args: argparse.Namespace) -> int:
         key=lambda entry: (entry.get("when", ""), entry.get("group", ""), entry["key"]),
     )
     if args.json:
-        print_json({"acceptances": entries, "updated_at": ledger.updated_at})
+        print_ledger("acceptances", entries, ledger)
     elif entries:
         header = ["KEY", "WHEN (UTC)", "RUN", "GROUP", "EXPECTS", "REQUEST", "WHY"]
         print(console.table([header, *map(_cells, entries)]))

@@ -19,8 +19,9 @@ from regrade.cli.decisions import replay_view
 from regrade.cli.execute import print_json
 from regrade.cli.options import add_json_flag
 from regrade.engine.model import CATEGORIES
+from regrade.engine.ports import Files
 from regrade.engine.view import Rates, RunView
-from regrade.errors import UsageError
+from regrade.errors import StorageError, UsageError
 from regrade.reports import console, csvtext, data, findings, page
 from regrade.suites.replay.analysis.breakdown import COLUMNS, Breakdown
 
@@ -69,16 +70,26 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print_json(report)
         return 0
-    places = {"Run": run.id, "JSON": str(output), "CSV": str(table)}
-    if page.FILE_NAME in run.reports:
-        places["Report"] = services.files.link(f"{run.folder}/{page.FILE_NAME}")
-    if any(cause.command for cause in view.summary.causes):
-        command = next(cause.command for cause in view.summary.causes if cause.command)
-        places["Next"] = f"{command.rpartition(' ')[0]} GROUP, for each group that is right"
+    places = {"Run": run.id, "Report": _page(services.files, view)}
+    places |= {"JSON": str(output), "CSV": str(table)}
+    if command := next((cause.command for cause in view.summary.causes if cause.command), None):
+        places["Next"] = f"{command.rpartition(' ')[0]} GROUP  # if its changes are right"
     totals["causes"] = msgspec.to_builtins(view.summary.causes)
     console.show([*console.findings(totals, top=None), *_rates(view, report)])
     console.show(console.places(places))
     return 0
+
+
+def _page(files: Files, view: RunView) -> str:
+    """A run from the cloud, a colleague or the old tool has no page here yet."""
+    name = f"{view.run.folder}/{page.FILE_NAME}"
+    try:
+        with files.read(name):
+            pass
+    except StorageError:
+        with files.write(name) as stream:
+            page.write(view, stream)
+    return files.link(name)
 
 
 def _write_csv(breakdown: Breakdown, path: Path) -> None:

@@ -3,9 +3,11 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from regrade.cli.execute import print_json
 from regrade.engine.aggregate import open_view
+from regrade.engine.ports import Ledger
 from regrade.engine.services import Services
 from regrade.engine.start import get_run
 from regrade.engine.view import RunView
@@ -73,6 +75,10 @@ def read_ids(args: argparse.Namespace) -> Given:
     if not given.ids:
         raise UsageError(f"{args.from_csv or '--ids'} holds no submission id.")
     return given
+
+
+def print_ledger(name: str, entries: list[dict[str, Any]], ledger: Ledger) -> None:
+    print_json({name: entries, "updated_at": ledger.updated_at and ledger.updated_at.isoformat()})
 
 
 def _cell(value: object) -> str:

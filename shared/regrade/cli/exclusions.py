@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from regrade import wiring
-from regrade.cli.decisions import RECENT_RUNS, add_id_flags, read_ids
+from regrade.cli.decisions import RECENT_RUNS, add_id_flags, print_ledger, read_ids
 from regrade.cli.execute import print_json
 from regrade.cli.options import add_json_flag
 from regrade.engine.ports import Ledger, Store
@@ -111,7 +111,7 @@ def _list(store: Store, ledger: Ledger, args: argparse.Namespace) -> None:
         for key, entry in sorted(ledger.entries.items())
     ]
     if args.json:
-        print_json({"exclusions": entries, "updated_at": ledger.updated_at})
+        print_ledger("exclusions", entries, ledger)
         return
     updated = f" Last updated {ledger.updated_at:%Y-%m-%d %H:%M} UTC." if ledger.updated_at else ""
     console.show([_total(len(entries), args) + updated])

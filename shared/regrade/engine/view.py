@@ -77,6 +77,8 @@ class Cause(Struct):
     requests: int = 0
     passing: int | None = None
     """Records that `where` also describes, and that passed."""
+    doubted: int = 0
+    """Records that have a `Detail.doubt`."""
     example: str = ""
     command: str = ""
     """Settles the whole group."""

@@ -92,7 +92,8 @@ def _cause_lines(data: Mapping[str, Any], top: int | None) -> Iterable[str]:
             title = ": ".join(filter(None, (cause["what"], cause["where"])))
             yield f"  {cause['records']:>{width},}  {title}  [group {cause['id']}]"
             if cause["example"]:
-                yield f"  {'':{width}}  such as {cause['example']}"
+                doubted = f"; {cause['doubted']:,} to check first" if cause["doubted"] else ""
+                yield f"  {'':{width}}  such as {cause['example']}{doubted}"
     if doubts := data["doubts"][:top]:
         yield ""
         yield "Check first:"

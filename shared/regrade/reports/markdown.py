@@ -16,9 +16,10 @@ MAX_CELL = 160
 MAX_LINE = 1_000
 
 _MARKS = {"passed": "\u2705", "failed": "\u274c", "no_verdict": "\u26a0\ufe0f"}
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!#]|^[-+=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!#]|^[-+=]|(?<=\d)[.)](?= )")
+_CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
 # GitHub makes mentions, emoji and links of text that is escaped, but not of text with a joiner.
-_LINKED = re.compile(r"(@|#|:|www|GH)(?=[\w/.\\+-])", re.IGNORECASE)
+_LINKED = re.compile(r"(@(?=\w)|#(?=\d)|:(?=[a-z/+-])|www(?=\.)|GH(?=-))", re.IGNORECASE)
 
 
 def write(view: RunView, stream: IO[bytes]) -> None:
@@ -26,9 +27,10 @@ def write(view: RunView, stream: IO[bytes]) -> None:
 
 
 def text(plain: str, width: int = MAX_LINE) -> str:
-    """One line that renders as it reads."""
-    escaped = _MARKUP.sub(r"\\\g<0>", console.printable(plain, width))
-    return _LINKED.sub(r"\1&#8288;", escaped)
+    """One line that renders as it reads, with what is in backticks as code."""
+    parts = _CODE.split(console.printable(plain, width).strip())
+    parts[::2] = [_LINKED.sub(r"\1&#8288;", _MARKUP.sub(r"\\\g<0>", each)) for each in parts[::2]]
+    return "".join(parts)
 
 
 def _blocks(view: RunView) -> Iterator[str]:
@@ -73,5 +75,6 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> str:
 
     lines = [line(columns), "|" + "---|" * len(columns[:MAX_COLUMNS]), *map(line, rows[:MAX_ROWS])]
     if len(rows) > MAX_ROWS or len(columns) > MAX_COLUMNS:
-        lines.append(f"\nCut from {len(rows):,} rows of {len(columns):,} columns; see report.html.")
+        whole = f"{console.counted(len(rows), 'row')} of {len(columns):,} columns"
+        lines.append(f"\nThe whole table has {whole}.")
     return "\n".join(lines)

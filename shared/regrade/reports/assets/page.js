@@ -16,6 +16,12 @@ function make(tag, className, ...children) {
   return node;
 }
 
+// Text in backticks is shown as code.
+function prose(text) {
+  const parts = text.split("`");
+  return parts.length % 2 ? parts.map((part, i) => (i % 2 ? make("code", "", part) : part)) : [text];
+}
+
 function readRows() {
   const lines = $("rows").textContent.split("\n").filter(Boolean);
   const rank = new Map([...causes.keys()].map((id, place) => [id, place]));
@@ -125,6 +131,7 @@ function tableRow(row) {
   const cell = (className, text) => make("td", "", make("span", className, text.slice(0, 400)));
   const chips = [make("span", `chip ${row.status}`, row.status)];
   chips.push(...row.labels.map((label) => make("span", "chip label", label)));
+  if (row.status === "passed" && row.findings.length) chips.push(make("span", "chip errored", "warning"));
   if (row.doubt) chips.push(make("span", "chip doubt", "check first"));
   const line = make("tr", "row", make("td", "", tickBox("Tick this row", () => [row])), make("td", "", ...chips));
   line.append(merged ? make("td", "number", number(row.ids.length)) : cell("text", row.ids[0]));
@@ -150,7 +157,7 @@ function measured(row) {
 
 function details(row) {
   const block = (title, ...content) => make("div", "", make("h3", "", title), make("pre", "", ...content));
-  const parts = row.doubt ? [make("p", "caveat", row.doubt)] : [];
+  const parts = row.doubt ? [make("p", "caveat", ...prose(row.doubt))] : [];
   for (const [type, message] of row.findings)
     parts.push(make("p", "text", make("b", "", `${type.replaceAll("*", "")}: `), message));
   if (row.measurements) parts.push(make("p", "", measured(row)));
@@ -245,8 +252,5 @@ for (const button of document.querySelectorAll("[data-cause], [data-source], [da
   const isSource = [...$("source").options].some((option) => option.value === find);
   button.onclick = () => filterBy(isSource ? { source: find } : { cause, source, search: find });
 }
-for (const prose of document.querySelectorAll(".prose")) {
-  const parts = prose.textContent.split("`");
-  if (parts.length % 2) prose.replaceChildren(...parts.map((part, i) => (i % 2 ? make("code", "", part) : part)));
-}
+for (const node of document.querySelectorAll(".prose")) node.replaceChildren(...prose(node.textContent));
 filter();

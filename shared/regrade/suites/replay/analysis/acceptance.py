@@ -83,15 +83,18 @@ def decide(view: RunView, chosen: Chosen, why: str | None) -> Decision:
         elif key not in decision.entries and (answer := seen.answer):
             group = _cause_of(view)(seen.result, seen.outcome)
             response, reference, _ = seen.parts
+            request = f"{quoted(response)} for {quoted(reference)}"
             decision.entries[key] = {
                 **acceptance_of(answer),
                 **stamp,
                 "why": why or titles[group],
                 "group": group,
-                "request": f"{quoted(response)} for {quoted(reference)}",
+                "request": request,
             }
             if found := doubt(seen):
                 decision.doubts.append(found[1])
+            elif answer.kind == "exception" and (expected := seen.expected) and expected.grade:
+                decision.doubts.append(f"{request} earned a mark, and now raises an exception.")
     for result in view.results() if decision.entries else ():
         for outcome, ids in alike(result.outcomes) if result.key in decision.entries else ():
             if outcome.status == "failed":

@@ -33,6 +33,7 @@ class _Group:
     """Empty for the failures that no rule claims."""
     records: int = 0
     requests: int = 0
+    doubted: int = 0
     keys: set[str] = field(default_factory=set)
     areas: set[str] = field(default_factory=set)
     example: tuple[int, str] = (0, "")
@@ -94,9 +95,8 @@ class Causes:
         for bit, group in found:
             passing = sum(n for fits, n in self._passes_fitting.items() if fits >> bit & 1)
             where = group.where(per_change[group.change] == 1) if self.has_passes else ""
-            cause = Cause(group.id, group.change, where, group.records, group.requests)
-            cause.passing, cause.example = passing if group.rule else None, group.example[1]
-            causes.append(cause)
+            counts = group.records, group.requests, passing if group.rule else None, group.doubted
+            causes.append(Cause(group.id, group.change, where, *counts, group.example[1]))
         return sorted(causes, key=lambda cause: (-cause.records, cause.id))
 
     def doubts(self) -> list[Doubt]:
@@ -149,13 +149,15 @@ class Causes:
             for outcome, ids in alike(result.outcomes):
                 seen = Evidence(result, outcome)
                 if outcome.status in TROUBLE:
-                    self._group_of(seen).count(seen, len(ids))
-                    self._note_doubt(seen, len(ids))
+                    group = self._group_of(seen)
+                    group.count(seen, len(ids))
+                    self._note_doubt(seen, len(ids), group)
                 elif _is_contrast(outcome):
                     self._passes_fitting[self._fitting(seen)] += len(ids)
 
-    def _note_doubt(self, seen: Evidence, records: int) -> None:
+    def _note_doubt(self, seen: Evidence, records: int, group: _Group) -> None:
         if found := doubt(seen):
+            group.doubted += records
             outcome = seen.outcome
             key = outcome.source, found[0]
             self._doubts.setdefault(key, Doubt(found[1], outcome.id, outcome.source))

@@ -18,6 +18,8 @@ MAX_RULES = 12
 MARGIN = 1.0
 # A second condition must keep this share of the failures that the first one has.
 KEPT_BY_NARROWING = 0.9
+# And it must set aside this many passes, or it is a coincidence that lengthens the description.
+DROPPED_BY_NARROWING = 5
 
 
 class Condition(NamedTuple):
@@ -115,6 +117,8 @@ def rules(failures: Requests, passes: Requests, comparable: int) -> Iterator[Rul
             return
         least = math.ceil(KEPT_BY_NARROWING * best.failed.bit_count())
         narrower = _best(splits, sizes, best.failed, best.passed, least)
+        if narrower and (best.passed & ~narrower.passed).bit_count() < DROPPED_BY_NARROWING:
+            narrower = None
         yield (best.condition, narrower.condition) if narrower else (best.condition,)
         failed &= ~(narrower or best).failed
         passed &= ~(narrower or best).passed

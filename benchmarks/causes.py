@@ -1,0 +1,26 @@
+"""How often the top group names the true cause of a planted bug."""
+
+import tempfile
+from pathlib import Path
+
+from tests.analysis.planted import BUGS, misses
+
+SIZES = (500, 2000)
+SEEDS = (11, 12, 13)
+
+
+def main():
+    for size in SIZES:
+        missed = 0
+        for seed in SEEDS:
+            with tempfile.TemporaryDirectory() as folder:
+                for bug, top in misses(Path(folder), size, seed).items():
+                    missed += 1
+                    print(f"  missed in history {seed}: {bug}; the top group was {top}")
+        trials = len(BUGS) * len(SEEDS)
+        named = trials - missed
+        print(f"{size:,} submissions: {named} of {trials} named ({named / trials:.0%})")
+
+
+if __name__ == "__main__":
+    main()

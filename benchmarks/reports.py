@@ -1,0 +1,143 @@
+"""Analysis and reports on large runs, as seconds and as multiples of one bare read of the run."""
+
+import json
+import os
+import random
+import sys
+import tempfile
+import uuid
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+
+from benchmarks.measure import REGRADE, interleaved, stopwatch, timed
+from regrade import wiring
+from regrade.cli.main import main as regrade
+from regrade.engine.aggregate import aggregate, open_view
+from regrade.engine.model import Result
+from regrade.suites.replay import wire
+from regrade.suites.replay.analysis import traits
+from regrade.suites.replay.answers import Answer, Exchange
+from regrade.suites.replay.history.model import Group, merged_params
+from regrade.suites.replay.judge import Expected, judge
+from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.suite import ReplaySuite
+from tests.analysis.stored import store_results
+from tests.reports.browsing import opened
+
+AREAS = 2000
+FAILURES = (12_500, 50_000)
+WHOLE_HISTORY = 320_000
+FUNCTION = ("--eval_function_name", "f")
+# In a process of its own, so that the peak memory is its own.
+_AGGREGATE = """
+import json, sys, time
+from regrade import wiring
+from regrade.engine.aggregate import aggregate
+services, began = wiring.local().services, time.perf_counter()
+aggregate(services, sys.argv[1])
+print(json.dumps({"seconds": time.perf_counter() - began}))"""
+
+
+def results(records, failing):
+    """The worst case: every request is distinct. A tenth of the failures are exceptions."""
+    chance = random.Random(1)
+    symbols = {name: {"latex": name, "aliases": [name.upper()]} for name in "xyz"}
+    params = [
+        merged_params({"rtol": n % 40 / 100, "strict_syntax": n % 3 == 0}, symbols, [], {})
+        for n in range(AREAS)
+    ]
+    for number in range(records):
+        area = chance.randrange(AREAS)
+        typed = f"{number}{chance.choice('+-*/^')}x{chance.choice(['', ' ', '(y)', '[z]', '.5'])}"
+        group = Group([], "", params[area], f'"{typed}"', '"2*x+y"', 1.0, "Well done.", None)
+        expected, answer = Expected(1.0, "Well done."), Answer("verdict", 1.0, True, "Well done.")
+        if failed := number % 100 < 100 * failing:
+            answer = Answer("verdict", 0.0, True, "Check the sign.")
+            if number % 10 == 0:
+                answer = Answer("exception", message="Raised.", detail=f"Cannot parse `{typed}`")
+        exchange = Exchange(answer, 200, json.dumps({"result": {"feedback": answer.feedback}}))
+        outcome = judge(expected, exchange)
+        outcome.id, outcome.source = str(uuid.UUID(int=number)), str(uuid.UUID(int=area))
+        result = Result([outcome], group.key, traits.facets(group), chance.uniform(20, 300))
+        if failed:
+            outcome.expected, result.reply = expected, exchange
+            result.request = wire.body("legacy", group.response, group.answer, group.params.text)
+        yield result
+
+
+def stored(records, failing):
+    suite = ReplaySuite(ReplaySettings(eval_function_name="f"))
+    return store_results(wiring.local().services, suite, results(records, failing))
+
+
+def command(*words):
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
+        assert regrade(list(words)) == 0
+
+
+def steps(failures):
+    """Seconds for each step, on a run with as many passes as failures."""
+    services = wiring.local().services
+    view = aggregate(services, stored(2 * failures, 0.5))
+    run = view.run
+
+    def report(name):
+        with services.files.write(f"{run.folder}/{name}") as stream:
+            services.reports[name](view, stream)
+
+    actions = {
+        "one bare read": lambda: sum(1 for _ in view.results()),
+        "grouping by cause": lambda: open_view(services, run),
+        **{name: lambda name=name: report(name) for name in services.reports},
+        "analyze": lambda: command("analyze", "--run_id", run.id),
+        "compare": lambda: command("compare", run.id, run.id),
+    }
+    contenders = {name: lambda each=each: stopwatch(each) for name, each in actions.items()}
+    seconds = {name: each.wall for name, each in vars(interleaved(2, **contenders)).items()}
+    return seconds, services.files.link(f"{run.folder}/report.html")
+
+
+def browse(path):
+    with opened(path) as page:
+        actions = {
+            "load": page.reload,
+            "search": lambda: page.fill("#search", "parse `12"),
+            "clear": lambda: page.click("#clear"),
+            "tick all": lambda: page.check("#table thead input"),
+        }
+        took = [f"{name} {stopwatch(each)['wall']:.2f} s" for name, each in actions.items()]
+    print(f"Chromium, a page of {Path(path).stat().st_size / 1e6:.0f} MB: {', '.join(took)}")
+
+
+def exclusions(count):
+    path = Path("ids.csv").absolute()
+    path.write_text("submission_id\n" + "".join(f"{uuid.uuid4()}\n" for _ in range(count)))
+    actions = (("add", "--from_csv", path), ("list",), ("remove", "--from_csv", path))
+    walls = {each[0]: timed([*REGRADE, "exclusions", *FUNCTION, *each])["wall"] for each in actions}
+    print(f"{count:,} exclusions:", ", ".join(f"{name} {s:.2f} s" for name, s in walls.items()))
+
+
+def end_of_run(failing):
+    done = timed([sys.executable, "-c", _AGGREGATE, stored(WHOLE_HISTORY, failing)])
+    print(
+        f"End of a run of {WHOLE_HISTORY:,} records, {failing:.0%} failing:"
+        f" {done['seconds']:.2f} s for totals, causes and reports, {done['mb']:.0f} MB at the peak"
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ["REGRADE_HOME"] = folder
+        (small, _), (large, page) = map(steps, FAILURES)
+        print(f"{FAILURES[1]:,} failures: seconds, bare reads, and growth from a quarter as many")
+        for name, seconds in large.items():
+            reads = seconds / large["one bare read"]
+            print(f"  {name:<18} {seconds:5.2f} s {reads:5.1f} {seconds / small[name]:5.1f}x")
+        browse(page)
+        exclusions(10_000)
+        end_of_run(0)
+        end_of_run(1)
+
+
+if __name__ == "__main__":
+    main()

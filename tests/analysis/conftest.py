@@ -1,0 +1,1 @@
+from tests.analysis.replaying import replay  # noqa: F401
