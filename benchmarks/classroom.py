@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.measure import REGRADE, interleaved, stopwatch
 from tests.classroom.conftest import git, toml, write
 
-STUDENTS, TESTS, TIMEOUT, OLD_PAUSE = 40, 20, 2, 3
+STUDENTS, TESTS, TIMEOUT = 40, 20, 2
 SERIAL = [sys.executable, str(Path(__file__).with_name("classroom_serial.py"))]
 PROGRAM = """#include <stdio.h>
 #include <stdlib.h>
@@ -63,20 +63,25 @@ def compare(title, rounds, wait=None):
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         make_class(root, wait)
-        serial = [*SERIAL, root / "tests/lab/lab.toml", str(OLD_PAUSE)]
+        serial = [*SERIAL, root / "tests/lab/lab.toml"]
         medians = interleaved(
             rounds,
-            serial=partial(clean_run, root, serial),
+            old=partial(clean_run, root, [*serial, "polling"]),
+            least=partial(clean_run, root, [*serial, "blocking"]),
             ours=partial(clean_run, root, [*REGRADE, "grade", "class", "-p", "lab"]),
         )
-    serial, ours = medians.serial, medians.ours
-    assert serial.points == ours.points, (serial, ours)
-    ratio = serial.wall / ours.wall
-    print(f"{title}: serial {serial.wall:.2f} s, grade {ours.wall:.2f} s, {ratio:.2f}x", flush=True)
+    old, least, ours = medians.old, medians.least, medians.ours
+    assert old.points == least.points == ours.points, medians
+    print(
+        f"{title}: grade {ours.wall:.2f} s;"
+        f" serial as the old tool {old.wall:.2f} s ({old.wall / ours.wall:.2f}x);"
+        f" leanest serial {least.wall:.2f} s ({least.wall / ours.wall:.2f}x)",
+        flush=True,
+    )
 
 
 def main():
-    compare("All correct", 5)
+    compare("All correct", 3)
     compare("A tenth spin", 1, "")
     compare("A tenth block", 1, "pause()")
 

@@ -1,5 +1,6 @@
 """`grade test`, and class runs as runs of the engine."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -85,6 +86,16 @@ def test_one_test_does_not_replace_the_results_of_all(course, sandbox):
     assert course.scores() == {"ann": 2}
 
 
+def test_grading_a_few_students_keeps_the_earlier_results(course, sandbox):
+    course.set_tests(shell("true", ""))
+    course.student("bo", {})
+    course.run_one({})
+    course.grade("class", "-s", "bo")
+    assert course.scores() == {"bo": 1}
+    [earlier] = Path().glob("lab.json.before-*")
+    assert course.scores(earlier) == {"ann": 1, "bo": 1}
+
+
 def test_an_interrupted_class_resumes_but_not_against_other_tests(
     course, cli, sandbox, monkeypatch
 ):
@@ -124,13 +135,15 @@ def test_the_report_and_compare_show_whose_marks_an_edit_changes(course, cli, sa
     course.student("cy", {"answer": "5"})
     for expected in ("<b>four</b>", "4"):
         course.set_tests(shell("cat answer", expected, name="sum"), shell("true", "", name="sum"))
-        out = course.grade("class").out
+        out = course.grade("class", "-j", "1").out
     page = Path(out.rpartition("Report:")[2].strip()).read_text()
     for words in ("Students with each score", "Pass rate of each test", "sum #2", "cat answer"):
         assert words in page
     assert "<b>four" not in page
     new, old = (run.id for run in wiring.local().services.store.runs())
     compared = cli("compare", old, new).out
-    assert "ann" in compared
-    assert "bo" in compared
-    assert "score" in compared
+    changed = compared.partition("Changed measurements")[2]
+    assert re.findall(r"(\w+) +score (\d) -> (\d)", changed) == [
+        ("ann", "2", "1"),
+        ("bo", "1", "2"),
+    ]

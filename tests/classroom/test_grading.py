@@ -116,14 +116,19 @@ def test_a_stale_output_file_earns_nothing(course):
         {"Makefile": MAKEFILE, "lab.c": "broken", "lab": OLD_BINARY},
         {"Makefile": MAKEFILE, "lab.c": "broken", "lab": "#!/bin/sh\necho hello"},
         {"Makefile": MAKEFILE, "lab.c": "int main() {}", "lab": OLD_BINARY},
-        {"Makefile": "all:\n", "lab": OLD_BINARY},
         {"lab": OLD_BINARY, "helper": OLD_BINARY},
     ],
-    ids=["failed build", "script", "newer than its source", "never built", "no makefile"],
+    ids=["failed build", "script", "newer than its source", "no makefile"],
 )
 def test_a_stale_program_earns_nothing(course, gcc, files):
     course.set_tests(ECHO, shell("./lab hello", "hello"), shell("./helper a", "a"), build="make")
     assert course.run_one(files)["score"] == 0
+
+
+def test_a_program_that_the_build_does_not_make_is_named_as_such(course, gcc):
+    course.set_tests(ECHO, build="make")
+    [error] = errors(course.run_one({"Makefile": "all:\n", "lab": OLD_BINARY}))
+    assert error.startswith("Program not built")
 
 
 def test_a_stale_object_is_built_again(course, gcc):

@@ -1,5 +1,6 @@
 """What is stopped, and what must not be."""
 
+import itertools
 import os
 import secrets
 import sys
@@ -84,6 +85,15 @@ def test_a_jammed_machine_is_not_the_students_zero(course, monkeypatch):
     course.student("ann", {})
     assert course.grade("class").code == 3
     assert course.scores() == {"ann": None}
+
+
+def test_a_machine_out_of_memory_is_not_the_students_zero(course, monkeypatch):
+    monkeypatch.setattr(session, "memory_kills", itertools.count().__next__)
+    course.set_tests(shell("cat answer", "right"))
+    course.student("ann", {"answer": "right"})
+    course.student("bo", {})
+    course.grade("class")
+    assert course.scores() == {"ann": 1, "bo": None}
 
 
 def test_a_repository_over_the_limit_is_not_graded_and_the_others_are(course, monkeypatch):

@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from regrade.cloud.policy import refuse_local_only
+from regrade.errors import UsageError
 from regrade.suites.classroom.suite import ClassroomSuite
 from tests.classroom.conftest import earned, shell, write
 
@@ -86,7 +88,7 @@ def test_a_toolchain_that_the_sandbox_hides_is_never_a_zero(course, monkeypatch,
 
     course.set_tests(shell("cat built", "riscv"), build="make")
     done = course.grade("class")
-    assert (done.code, "It needs mycc" in done.out) == (3, True)
+    assert (done.code, f"It needs {tools}/mycc" in done.out) == (3, True)
     assert course.scores() == {"ann": None}
 
     course.sections["Sandbox"] = {"mounts": ["~/tools"], "env": ["TARGET"]}
@@ -111,5 +113,6 @@ def test_a_test_that_writes_in_the_tests_folder_is_never_a_zero(course):
     assert course.scores() == {"ann": None}
 
 
-def test_the_suite_tells_the_cloud_to_refuse_it():
-    assert "credentials" in ClassroomSuite.local_only
+def test_the_cloud_refuses_the_suite():
+    with pytest.raises(UsageError, match="must not run beside the cloud worker's credentials"):
+        refuse_local_only(ClassroomSuite)

@@ -1,6 +1,7 @@
 """What `-d` means: a milestone from dates.toml, named or picked from a menu, or a plain date."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 
@@ -51,4 +52,4 @@ def pick(labels: Sequence[str], without_terminal: str) -> int:
 
 
 def _is_date(args: argparse.Namespace) -> bool:
-    return args.action == "clone" and any(map(str.isdecimal, args.date))
+    return args.action == "clone" and bool(re.search(r"\d{4}|\d[/.]\d", args.date))

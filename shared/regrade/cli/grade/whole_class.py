@@ -97,6 +97,8 @@ def _show_students(
 
 def _show_ending(view: RunView, settings: ClassroomSettings, page: str) -> None:
     show.say("")
+    for caveat in view.run.caveats:
+        show.say(caveat, show.YELLOW)
     name = settings.results_file.name
     if view.closing.not_run:
         show.say(f"{view.closing.reason} {name} was not written.", show.YELLOW)

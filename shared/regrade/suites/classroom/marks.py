@@ -1,6 +1,7 @@
 """One student's marks, and the results file that holds a class's."""
 
 import json
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from regrade.errors import UsageError
-from regrade.inputs.text import read_text
 
 
 class Check(Struct, omit_defaults=True):
@@ -118,8 +118,8 @@ def encode_grades(grades: Iterable[Grade]) -> bytes:
 
 def read_grades(path: Path) -> dict[str, Grade]:
     try:
-        grades = msgspec.json.decode(read_text(path), type=list[Grade])
-    except (msgspec.DecodeError, RecursionError) as error:
+        grades = msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=list[Grade])
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a results file: {error}") from None
     names = Counter(str(grade.student).casefold() for grade in grades)
     if twice := [name for name, count in names.items() if count > 1]:

@@ -1,5 +1,6 @@
 """The classroom suite."""
 
+import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import cached_property
@@ -13,7 +14,7 @@ from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.suites.classroom import summary
 from regrade.suites.classroom.config import read_config
-from regrade.suites.classroom.marks import encode_grades
+from regrade.suites.classroom.marks import encode_grades, read_grades
 from regrade.suites.classroom.project import Project, project_file, read_project
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.running.grader import Grader, check_tools
@@ -22,6 +23,8 @@ from regrade.suites.classroom.running.sandbox import Sandbox
 from regrade.suites.classroom.services.api import endpoint
 from regrade.suites.classroom.settings import ClassroomSettings
 from regrade.suites.classroom.targets import ActionsTarget, LocalTarget
+
+log = logging.getLogger("regrade")
 
 
 class ClassroomSuite(Suite[ClassroomSettings]):
@@ -51,6 +54,8 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         settings = self.settings
         if settings.no_sandbox and not settings.github_action:
             sampling.caveats.append("Students' code ran without a sandbox.")
+        if settings.suffix and settings.github_action:
+            sampling.caveats.append("Scores are GitHub's latest, whatever the milestone's date.")
         for student in settings.students:
             repository = Repository(settings.project, student, settings.suffix)
             yield Job(repository.folder, [Record(student)], key=student)
@@ -74,13 +79,30 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         return summary.describe(result, outcome)
 
     def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
-        return [(path.name, content) for path, content in self.exports(view)]
+        if content := self._results(view):
+            yield self.settings.results_file.name, content
 
     def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
-        # Part of a class, or of its tests, must never be what `grade upload` finds.
-        if not view.closing.not_run and self.settings.test_name is None:
-            grades = [standing.grade for standing in summary.standings(self.settings, view)]
-            yield self.settings.results_file, encode_grades(grades)
+        path = self.settings.results_file
+        if content := self._results(view):
+            if self._would_lose_students():
+                earlier = path.with_name(f"{path.name}.before-{view.run.id}")
+                log.warning("%s had other students, and is kept as %s.", path.name, earlier.name)
+                yield earlier, path.read_bytes()
+            yield path, content
+
+    def _results(self, view: RunView) -> bytes | None:
+        # An unfinished run, or one of a single test, must never be what `grade upload` finds.
+        if view.closing.not_run or self.settings.test_name is not None:
+            return None
+        return encode_grades(each.grade for each in summary.standings(self.settings, view))
+
+    def _would_lose_students(self) -> bool:
+        path = self.settings.results_file
+        try:
+            return path.is_file() and not read_grades(path).keys() <= set(self.settings.students)
+        except UsageError:
+            return True
 
     @cached_property
     def _project(self) -> Project:

@@ -1,5 +1,6 @@
 """A class run, as people read it."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import Bars, Cell, Detail, RunView, Summary, Table
+from regrade.engine.view import Bars, Detail, RunView, Summary
 from regrade.suites.classroom.marks import Grade, Marks, frequencies
 from regrade.suites.classroom.settings import ClassroomSettings
 
@@ -41,17 +42,19 @@ def _standing(result: Result, outcome: Outcome) -> Standing:
 def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
     everyone = standings(settings, view)
     graded = [each.marks for each in everyone if each.marks]
-    summary = Summary(source_name="Student")
+    summary = Summary()
     if graded:
         mean = sum(marks.score for marks in graded) / len(graded)
-        summary.lines.append(f"{len(graded):,} of {len(everyone):,} graded; mean score {mean:.1f}.")
+        summary.lines = [
+            f"{len(graded):,} of {len(everyone):,} graded; mean score {mean:.1f}.",
+            "A student counts as passed only with every test passed.",
+        ]
         bars = [(score, float(count)) for score, count in frequencies(graded)]
         summary.panels = [Bars("Students with each score", bars), *_per_test(graded)]
-        summary.panels.append(Table("Scores", ["Student", "Score"], list(map(_row, everyone))))
     summary.data = {"scores": {each.student: each.marks and each.marks.score for each in everyone}}
     if not view.closing.not_run and settings.test_name is None:
-        file = f" --file {settings.results_file.name}" if settings.suffix else ""
-        summary.next_command = f"grade upload -p {settings.project}{file} --dry_run"
+        action = ["rollup"] if settings.suffix else ["upload", "--dry_run"]
+        summary.next_command = shlex.join(["grade", *action, "-p", settings.project])
     return summary
 
 
@@ -65,20 +68,13 @@ def _per_test(graded: list[Marks]) -> Iterator[Bars]:
         yield Bars(f"Pass rate of each test, in {len(tested):,} repositories", rates, "%")
 
 
-def _row(standing: Standing) -> list[str | Cell]:
-    if standing.marks is None:
-        return [standing.student, Cell("not graded", "errored")]
-    status = "passed" if standing.marks.perfect else "failed"
-    return [standing.student, Cell(standing.marks.fraction, status)]
-
-
 def describe(result: Result, outcome: Outcome) -> Detail:
     marks = _standing(result, outcome).marks
     if marks is None:
         return Detail({"Score": "not graded"})
     failed = {name: check for name, check in marks.by_name().items() if not check.passed}
     fields = {"Score": marks.fraction, "Failed tests": ", ".join(failed)}
-    fields |= {"Build": marks.build_error, "Graded": marks.link}
+    fields |= {"Build": marks.build_error, "Link": marks.link}
     expected = actual = ""
     for name, check in failed.items():
         heading = f"[{name}] $ {check.command}\n"

@@ -21,7 +21,7 @@ class _Judge:
     def judge(self, job: Job, record: Record, reply: Marks) -> Outcome:
         measurements = {"score": float(reply.score)}
         for name, check in reply.by_name().items():
-            measurements[f"test {name}"] = check.score
+            measurements[f"[{name}]"] = check.score
         if reply.perfect:
             return Outcome("passed", measurements=measurements)
         return Outcome("failed", (_finding(reply),), measurements=measurements)
@@ -30,8 +30,8 @@ class _Judge:
 def _finding(marks: Marks) -> Finding:
     if marks.absent:
         return Finding("errors", "Nothing To Grade", marks.absent)
-    failed = ", ".join(name for name, check in marks.by_name().items() if not check.passed)
-    message = f"{marks.fraction}; failed {failed}" if failed else marks.fraction
+    reasons = [check.error or "Wrong output" for check in marks.checks if not check.passed]
+    message = "; ".join(dict.fromkeys(reasons)) or "Short of full marks"
     return Finding("errors", "Build Failed" if marks.build_error else "Tests Failed", message)
 
 

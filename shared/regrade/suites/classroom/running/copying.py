@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from regrade.suites.classroom.project import Project
 from regrade.suites.classroom.running.agent import STALE_NS
@@ -19,6 +20,15 @@ _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
 _HISTORY = re.compile(r"\.git(/(HEAD|index|packed-refs|shallow|(objects|refs)(/.*)?))?")
 
 
+class Leftovers(NamedTuple):
+    """What an earlier build may have made."""
+
+    omitted: set[str]
+    """Compiled programs that tests run. Only a new build can supply them."""
+    aged: dict[str, bool]
+    """Dated long ago, so that make renews them; and whether each is compiled code."""
+
+
 class Copier:
     def __init__(self, project: Project, max_bytes: int) -> None:
         self._max_bytes = max_bytes
@@ -28,12 +38,8 @@ class Copier:
         programs = [test.input[0] for test in project.tests if "/" in test.input[0]]
         self._programs = {project.inside(path) for path in (project.name, *programs)}
 
-    async def copy(self, source: Path, session: Session, history: bool) -> dict[str, bool]:
-        """Returns what a build may have made earlier, and whether each file is compiled code.
-
-        Those files are dated long ago, so that make renews them.
-        """
-        suspects, room, now = {}, self._max_bytes, time.time_ns()
+    async def copy(self, source: Path, session: Session, history: bool) -> Leftovers:
+        leftovers, room, now = Leftovers(set(), {}), self._max_bytes, time.time_ns()
         for count, (path, found) in enumerate(self._walk(source, history)):
             room -= found.st_size
             if room < 0 or count >= MAX_FILES:
@@ -49,14 +55,15 @@ class Copier:
                     compiled = data.startswith(_COMPILED) or path.endswith(".jar")
                     if self._builds and path not in self._prebuilt:
                         if compiled and path in self._programs:
+                            leftovers.omitted.add(path)
                             continue
                         if compiled or path in self._programs:
-                            suspects[path], modified = compiled, STALE_NS
+                            leftovers.aged[path], modified = compiled, STALE_NS
                     mode = found.st_mode & 0o777 | 0o600
                     await session.tell("append", path, data, mode, modified)
                     while data := stream.read(MEGABYTE):
                         await session.tell("append", path, data, mode, modified)
-        return suspects
+        return leftovers
 
     def _walk(self, source: Path, history: bool) -> Iterator[tuple[str, os.stat_result]]:
         """Parents first. Links are never followed."""

@@ -73,12 +73,14 @@ class Grader:
         async with self._place.session(repository.name or "repository") as session:
             await session.tell("limit_files", self._disk_bytes // 2)
             history = self._uses_git or _mention_git(makefiles)
-            suspects = await self._copier.copy(repository, session, history)
+            leftovers = await self._copier.copy(repository, session, history)
             if build_error := await self._build(session, bool(makefiles)):
-                await self._discard_leftovers(session, suspects)
+                await self._discard_leftovers(session, leftovers.aged)
             for test in self._project.tests:
-                checks.append(await self._check(session, test))
+                checks.append(await self._check(session, test, leftovers.omitted))
                 on_check(checks[-1])
+            if session.machine_ran_short and not all(check.passed for check in checks):
+                raise fault("The machine ran out of memory; try a smaller -j or memory_mb.")
         score = total([check.score for check in checks])
         return Marks(score, self._project.available, checks, build_error)
 
@@ -101,9 +103,9 @@ class Grader:
         cut = "[...]\n" if len(output) > matching.EXCERPT_CHARS else ""
         return f"{failure}\n{cut}{output[-matching.EXCERPT_CHARS :]}".strip()
 
-    async def _discard_leftovers(self, session: Session, suspects: dict[str, bool]) -> None:
+    async def _discard_leftovers(self, session: Session, aged: dict[str, bool]) -> None:
         """After a failed build, only what it made, or was never meant to make, may be run."""
-        for path, compiled in suspects.items():
+        for path, compiled in aged.items():
             if compiled or await self._is_made(session, path):
                 await session.tell("discard_if_stale", path)
 
@@ -114,7 +116,7 @@ class Grader:
         question = ["make", "-qB", "--", os.path.relpath(path, options.subdir or ".")]
         return (await session.run(question, options.subdir, options.build_timeout)).code == 1
 
-    async def _check(self, session: Session, test: Case) -> Check:
+    async def _check(self, session: Session, test: Case, omitted: set[str]) -> Check:
         file = "" if test.output == "stdout" else test.output
         ran = await session.run(
             test.input,
@@ -125,6 +127,8 @@ class Grader:
             limit=MAX_OUTPUT_BYTES + 2 * len(test.expected.encode()),
         )
         error = _error(ran, file)
+        if error == UNSTARTED[errno.ENOENT] and self._project.inside(test.input[0]) in omitted:
+            error = "Program not built (the copy in the repository is not run)"
         try:
             text = ran.output.decode()
         except UnicodeDecodeError:

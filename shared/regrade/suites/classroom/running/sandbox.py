@@ -25,7 +25,7 @@ MOUNT_IT = "add it to mounts under [Sandbox] in config.toml"
 _NOT_FOUND = re.compile(r"(?:^|: )([\w/.+-]{1,200}): (?:(?:command )?not found|No such file)", re.M)
 _NO_NETWORK = re.compile(
     r"disabled by GOPROXY=off|Temporary failure in name resolution|Could not resolve host"
-    r"|dial tcp: lookup \S{1,253} on |java\.net\.UnknownHostException"
+    r"|dial tcp: lookup \S{1,253} on |java\.net\.UnknownHostException|Network is unreachable"
 )
 
 
@@ -53,8 +53,8 @@ class Sandbox(Place):
                 " on Linux, or add --no_sandbox to run students' code with all your own rights."
             ) from None
         for program in self._project.tools():
-            if self._withheld(program):
-                raise UsageError(f"The sandbox does not show {shutil.which(program)}; {MOUNT_IT}.")
+            if path := self._withheld(program):
+                raise UsageError(f"The sandbox does not show {path}; {MOUNT_IT}.")
         for word in {word for test in self._project.tests for word in test.input}:
             is_file = word.startswith("/") and os.path.isfile(word)  # noqa: PTH113
             if is_file and not word.startswith("/proc/") and not self._mounts.shows(Path(word)):
@@ -68,21 +68,19 @@ class Sandbox(Place):
 
     def obstacle(self, output: str) -> str:
         for program in list(dict.fromkeys(_NOT_FOUND.findall(output)))[:10]:
-            if self._withheld(program):
-                return f"It needs {program}, which the sandbox does not show; {MOUNT_IT}."
+            if path := self._withheld(program):
+                return f"It needs {path}, which the sandbox does not show; {MOUNT_IT}."
         if not self.limits.network and _NO_NETWORK.search(output):
             return "It needs the network, which the sandbox shuts off; see network under [Sandbox]."
         if "Read-only file system" in output and str(self._project.folder) in output:
             return "It writes in the tests folder, which is read-only in the sandbox."
         return ""
 
-    def _withheld(self, program: str) -> bool:
-        if "/" in program and not program.startswith("/"):
-            return False
-        inside = shutil.which(program, path=self._env["PATH"])
-        if inside and self._mounts.shows(Path(inside)):
-            return not self._mounts.shows(Path(inside).resolve())
-        return bool(shutil.which(program))
+    def _withheld(self, program: str) -> Path | None:
+        """The hidden file that the user's own shell would run by that name."""
+        found = shutil.which(program)
+        paths = [Path(found), Path(found).resolve()] if found and found.startswith("/") else []
+        return next((path for path in paths if not self._mounts.shows(path)), None)
 
     def _command(self, name: str) -> list[str]:
         size = ("--size", str(self.limits.disk_mb * MEGABYTE))

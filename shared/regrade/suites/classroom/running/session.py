@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from regrade.errors import TargetError
-from regrade.suites.classroom.running.usage import FairClock, measure
+from regrade.suites.classroom.running.usage import FairClock, measure, memory_kills
 
 MAX_OUTPUT_BYTES = 1_000_000
 MAX_PROCESSES = 500
@@ -49,6 +49,11 @@ class Session:
         self._pid = process.pid
         self._orders, self._answers, self._errors = process.stdin, process.stdout, process.stderr
         self._memory_bytes = memory_mb * MEGABYTE
+        self._memory_kills = memory_kills()
+
+    @property
+    def machine_ran_short(self) -> bool:
+        return memory_kills() != self._memory_kills
 
     async def tell(self, *order: Any) -> None:
         message = marshal.dumps(order)

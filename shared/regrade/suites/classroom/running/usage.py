@@ -44,6 +44,13 @@ def _status(folder: Path) -> list[bytes]:
     return (folder / "stat").read_bytes().rpartition(b")")[2].split()
 
 
+def memory_kills() -> str:
+    """Changes whenever the kernel kills a process because the whole machine is out of memory."""
+    with suppress(OSError):
+        return Path("/proc/vmstat").read_text().partition("oom_kill ")[2].partition("\n")[0]
+    return ""
+
+
 class FairClock:
     """How long a program would have been running on an otherwise idle machine."""
 
