@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from regrade.suites.replay.answers import Answer, Exchange
+from regrade.suites.replay.answers import Answer, Exchange, from_error_status, from_mued, same_grade
 from regrade.suites.replay.judge import Expected, acceptance_of, judge, original_grade
 from tests.replay.conftest import distinct, stored_outcomes, submission
 from tests.support.graders import following, history_rule
@@ -257,3 +257,24 @@ def test_the_original_grade_is_true_or_false_unless_it_is_partial():
     assert json.dumps([original_grade(each) for each in (0.0, 1.0, 0.5, 2.0)]) == (
         "[false, true, 0.5, 2.0]"
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "message", "detail", "text"),
+    [
+        ({"title": "Internal"}, "Internal", "", "Internal"),
+        ({"title": "T", "message": "M", "details": {"at": 3}}, "M", {"at": 3}, '{"at": 3}'),
+        ({"error": {"message": "M"}}, "M", "", "M"),
+        ({"error": {"message": "M", "detail": "D"}}, "M", "D", "D"),
+    ],
+)
+def test_an_exception_keeps_the_graders_words(body, message, detail, text):
+    answer = from_error_status(500, body)
+    assert (answer.message, answer.detail, answer.error_text) == (message, detail, text)
+
+
+def test_the_bounds_on_points():
+    assert same_grade(0, 1e-9)
+    assert not same_grade(0, 2e-9)
+    assert from_mued(points(1e15), lambda _: None).kind == "malformed"
+    assert from_mued(points(10**400), lambda _: None).kind == "malformed"
