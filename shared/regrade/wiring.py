@@ -13,8 +13,8 @@ from regrade.backends.embedded.store import SqliteStore
 from regrade.backends.google import credentials
 from regrade.engine.ports import Store
 from regrade.engine.run import Run
-from regrade.engine.services import Services
-from regrade.engine.settings import did_you_mean, validate
+from regrade.engine.services import Services, rebuild_suite
+from regrade.engine.settings import did_you_mean
 from regrade.engine.suite import Suite
 from regrade.errors import StorageError, UsageError
 from regrade.reports import REPORTS, findings
@@ -98,8 +98,7 @@ def firestore(project: str, database: str) -> "FirestoreStore":
 
 
 def suite_of(run: Run) -> Suite[Any]:
-    kind = suite_type(run.suite)
-    return kind(validate(run.settings, kind.settings_type))
+    return rebuild_suite(suite_type, run)
 
 
 def _prepare(folder: Path) -> None:

@@ -19,9 +19,11 @@ import time
 import zipfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import requests
 
+from regrade import wiring
 from scripts import bundle
 from tests.cloud.secret_manager import secret_manager
 from tests.rig import servers
@@ -46,14 +48,14 @@ class Function:
         self.log = folder.parent / f"{name}-{self.port}.log"
         self.process = None
 
-    def launch(self, **env):
+    def launch(self):
         command = [sys.executable, "-m", "functions_framework", "--target", self.name]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [*command, "--host", "127.0.0.1", "--port", str(self.port)],
                 cwd=self.folder,
                 # The bundle's own copy of the package, ahead of the installed one.
-                env={**self.env, "PYTHONPATH": str(self.folder), "HOME": str(self.folder), **env},
+                env={**self.env, "PYTHONPATH": str(self.folder), "HOME": str(self.folder)},
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -74,7 +76,7 @@ class Function:
 
 
 class System:
-    def __init__(self, stack, secrets, env, workers, ack_deadline, allowed_hosts):
+    def __init__(self, stack, secrets, env, workers, ack_deadline, allowed_hosts, patience):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="regrade-cloud-")))
         self.secrets, self.ack_deadline = secrets, ack_deadline
         self.pubsub = stack.enter_context(servers.pubsub())
@@ -104,7 +106,8 @@ class System:
         no_database = {name: value for name, value in own.items() if name != "DATABASE_URL"}
         self.start = Function("start", folder / "start", own)
         self.workers = [Function("worker", folder / "worker", no_database) for _ in range(workers)]
-        self.aggregator = Function("aggregator", folder / "aggregator", no_database)
+        sweeping = {"REGRADE_ACK_DEADLINE": str(patience / 3)} if patience else {}
+        self.aggregator = Function("aggregator", folder / "aggregator", no_database | sweeping)
         self.functions = [self.start, *self.workers, self.aggregator]
         self.url = self.start.url
         for function in self.functions:
@@ -114,6 +117,17 @@ class System:
             function.ready()
         self._relays = stack.enter_context(ExitStack())
         self.deliver()
+
+    @contextmanager
+    def another(self, like, **env):
+        """One more instance of a function, with other settings. Add its URL to a relay's."""
+        function = Function(like.name, like.folder, {**like.env, **env})
+        try:
+            function.launch()
+            function.ready()
+            yield function
+        finally:
+            function.kill()
 
     def deliver(self, records=None, finished=None, max_attempts=10, ordered_finish=True):
         """Replace the push subscriptions, with these `Faults`. What was queued is dropped."""
@@ -149,6 +163,12 @@ class System:
             time.sleep(0.05)
         return state
 
+    def outcomes(self, run_id):
+        """Each stored outcome, as a record's id and its status."""
+        with patch.dict(os.environ, self.cli_environment):
+            commits = list(wiring.firestore(PROJECT, "(default)").commits(run_id))
+        return [(o.id, o.status) for c in commits for result in c.results for o in result.outcomes]
+
     def log_text(self, name=None):
         return "".join(each.log.read_text() for each in self.functions if name in (None, each.name))
 
@@ -159,8 +179,11 @@ class System:
 
 
 @contextmanager
-def cloud_system(*, secrets=None, env=None, workers=2, ack_deadline=600, allowed_hosts=None):
+def cloud_system(
+    *, secrets=None, env=None, workers=2, ack_deadline=600, allowed_hosts=None, patience=None
+):
+    """With `patience`, a sweep finds a run overdue after that many seconds."""
     secrets = dict(secrets or {})
     with ExitStack() as stack:
         hosts = allowed_hosts or {"127.0.0.1": list(secrets)}
-        yield System(stack, secrets, env or {}, workers, ack_deadline, hosts)
+        yield System(stack, secrets, env or {}, workers, ack_deadline, hosts, patience)

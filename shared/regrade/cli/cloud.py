@@ -30,8 +30,10 @@ T = TypeVar("T")
 
 # start may sample for half an hour before it answers.
 START = Settings(timeout=1860, max_retry_attempts=4)
-ASK = Settings(timeout=300, max_retry_attempts=7)
-POLL_SECONDS = (0.2, 15.0)
+ASK = Settings(timeout=300, max_retry_attempts=3)
+# Two minutes of retries: a long run must not lose its verdict to a short outage.
+FOLLOW = Settings(timeout=300, max_retry_attempts=7)
+POLL_SECONDS = (0.2, 30.0)
 # By then the sweep should have closed a stalled run.
 SILENCE_SECONDS = 3600.0
 MAX_REPORT_BYTES = 1 << 30
@@ -63,7 +65,7 @@ class Cloud:
         return _decoded(self._call("POST", _path(run_id, "resume"), body, START), RunState)
 
     def state(self, run_id: str) -> RunState:
-        return _decoded(self._call("GET", _path(run_id)), RunState)
+        return _decoded(self._call("GET", _path(run_id), patience=FOLLOW), RunState)
 
     def stored(self, run_id: str) -> Run:
         return _decoded(self._call("GET", _path(run_id, "stored")), Run)
@@ -78,7 +80,7 @@ class Cloud:
         return _decoded(self._call("GET", _path(run_id, "reports")), list[str])
 
     def report(self, run_id: str, name: str) -> bytes:
-        return self._call("GET", _path(run_id, "reports", name))
+        return self._call("GET", _path(run_id, "reports", name), patience=FOLLOW)
 
     def _call(self, method: str, path: str, body: Any = None, patience: Settings = ASK) -> bytes:
         async def send(renew: bool) -> Response:

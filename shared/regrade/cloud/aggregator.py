@@ -2,9 +2,9 @@
 
 from flask import Request, Response
 
+from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.cloud import log, push
 from regrade.cloud.deployment import Deployment
-from regrade.cloud.settings import TRIGGERS
 from regrade.engine import aggregate as engine
 
 
@@ -43,7 +43,7 @@ def sweep(deployment: Deployment) -> list[str]:
     """Stop overdue runs. Returns those that were due to close already, and still have not."""
     services = deployment.services
     due = {run.id for run in services.store.runs(open_only=True) if run.stop or run.closing}
-    overdue = engine.sweep(services, deployment.settings.patience, TRIGGERS)
+    overdue = engine.sweep(services, deployment.settings.patience, CLOUD_TRIGGERS)
     for run_id in overdue:
         log.event("run_overdue", "ERROR" if run_id in due else "WARNING", run_id=run_id)
     return [run_id for run_id in overdue if run_id in due]

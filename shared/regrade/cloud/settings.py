@@ -18,8 +18,6 @@ REQUIRED = (
     "REGRADE_ACK_DEADLINE",
 )
 VARIABLES = (*REQUIRED, "FIRESTORE_DATABASE")
-# Firestore also holds runs of the CLI and of the old tool, which the functions leave alone.
-TRIGGERS = ("api", "scheduler")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The start function: begins runs, and tells of, cancels, resumes and deletes them."""
 
 import dataclasses
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -10,10 +11,10 @@ from flask import Request, Response
 from werkzeug.exceptions import Conflict, HTTPException, NotFound, RequestEntityTooLarge
 from werkzeug.routing import Map, Rule
 
+from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.backends.google.files import content_type
 from regrade.cloud import log, policy, protocol
 from regrade.cloud.deployment import Deployment
-from regrade.cloud.settings import TRIGGERS
 from regrade.engine import start as engine
 from regrade.engine.access import Access
 from regrade.engine.gate import EXIT_CODES
@@ -54,14 +55,15 @@ def handle(deployment: Deployment, request: Request) -> Response:
 
 
 def _begin(deployment: Deployment, request: Request) -> Response:
+    began = time.monotonic()
     body = _body(request)
     options, values = protocol.split(body)
     suite = _suite(deployment.services, options, values)
     run_id = _run_id(deployment, request, options, body)
     services, access = _with_access(deployment, suite, options.access())
     run = engine.start(services, suite, access, run_id, _trigger(request))
-    sampled = run.plan and run.plan.records
-    log.event("run_started", run_id=run.id, suite=run.suite, trigger=run.trigger, sampled=sampled)
+    seconds = round(time.monotonic() - began, 3)
+    log.event("run_started", run_id=run.id, suite=run.suite, trigger=run.trigger, seconds=seconds)
     return _state(deployment, request, run, 202)
 
 
@@ -133,15 +135,14 @@ _ROUTES = Map(
 
 
 def _body(request: Request) -> dict[str, Any]:
-    request.max_content_length = protocol.MAX_REQUEST_BYTES
+    if len(content := request.get_data()) > protocol.MAX_REQUEST_BYTES:
+        raise RequestEntityTooLarge(f"body: over {protocol.MAX_REQUEST_BYTES:,} bytes")
     try:
-        body = jsontext.parse(request.get_data().strip() or b"{}")
+        body = jsontext.parse(content.strip() or b"{}")
         # The old start_test took its keys in the event, or as JSON text under `body`.
         if isinstance(body, dict) and isinstance(body.get("body"), str):
             body = jsontext.parse(body["body"])
         msgspec.json.encode(body)
-    except RequestEntityTooLarge:
-        raise RequestEntityTooLarge(f"body: over {protocol.MAX_REQUEST_BYTES:,} bytes") from None
     except ValueError as error:
         raise UsageError(f"body: expected a JSON object ({error})") from None
     if not isinstance(body, dict):
@@ -203,7 +204,7 @@ def _run(deployment: Deployment, run_id: str) -> Run:
 
 
 def _cloud_run(deployment: Deployment, run_id: str) -> Run:
-    if (run := _run(deployment, run_id)).trigger not in TRIGGERS:
+    if (run := _run(deployment, run_id)).trigger not in CLOUD_TRIGGERS:
         raise Conflict(f"Run {run_id} was not started in the cloud; leave out --cloud.")
     return run
 
@@ -220,7 +221,7 @@ def _state(deployment: Deployment, request: Request, run: Run, status: int) -> R
     scheme = request.headers.get("X-Forwarded-Proto", request.scheme)
     own = f"{scheme}://{request.host}/runs/{run.id}"
     links = {"self": own, **{name: f"{own}/{name}" for name in ("cancel", "resume", "reports")}}
-    in_bucket = run.reports if run.trigger in TRIGGERS else []
+    in_bucket = run.reports if run.trigger in CLOUD_TRIGGERS else []
     state = protocol.RunState(
         format_version=FORMAT_VERSION,
         run_id=run.id,
@@ -228,11 +229,11 @@ def _state(deployment: Deployment, request: Request, run: Run, status: int) -> R
         subject=run.subject,
         status=run.status,
         finished=run.finished,
-        sampled=run.plan and run.plan.records,
+        sampled=run.plan.records if run.plan else None,
         progress=closing.tally if closing else services.store.progress(run.id).tally,
-        verdict=closing and closing.verdict,
-        reason=closing.reason if closing else run.stop and run.stop.message,
-        exit_code=closing and EXIT_CODES[closing.verdict],
+        verdict=closing.verdict if closing else None,
+        reason=closing.reason if closing else run.stop.message if run.stop else None,
+        exit_code=EXIT_CODES[closing.verdict] if closing else None,
         links={**links, "console": deployment.console_link(run.id)},
         reports={name: services.files.link(f"{run.folder}/{name}") for name in in_bucket},
     )

@@ -33,11 +33,12 @@ class UnreachableError(StorageError):
 
 @contextmanager
 def failing_as(service: str, *more: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (exceptions.GoogleAPIError, GoogleAuthError, *more)
     try:
         yield
     except exceptions.RetryError as error:
         raise UnreachableError(f"{service} failed: {str(error.cause)[:600]}") from error
-    except (exceptions.GoogleAPIError, GoogleAuthError, *more) as error:
+    except failures as error:
         raise StorageError(f"{service} failed: {str(error)[:600]}") from error
 
 

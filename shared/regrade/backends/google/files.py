@@ -9,7 +9,7 @@ from typing import IO, Any
 from urllib.parse import quote
 
 from google.api_core.exceptions import NotFound
-from google.cloud import storage
+from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 from requests import RequestException
@@ -37,7 +37,7 @@ class BucketFiles:
 
     @cached_property
     def _bucket(self) -> Any:
-        client = storage.Client(self._project, credentials("STORAGE_EMULATOR_HOST"))
+        client = Client(self._project, credentials("STORAGE_EMULATOR_HOST"))
         return client.bucket(self._name)
 
     @contextmanager

@@ -49,6 +49,6 @@ def _impersonation(federated: Any) -> Any:
     if not (account := federated.service_account_email):
         raise UsageError("cloud: Workload Identity Federation needs a service account to act as")
     info = dict(federated.info)
-    url = info.pop("service_account_impersonation_url")
+    del info["service_account_impersonation_url"]
     source = type(federated).from_info(info, scopes=SCOPES)
-    return impersonated_credentials.Credentials(source, account, SCOPES, iam_endpoint_override=url)
+    return impersonated_credentials.Credentials(source, account, SCOPES)

@@ -1,23 +1,23 @@
 """The CLI's store when Firestore is configured.
 
 This machine's runs are written to SQLite first and copied in the background, so Firestore can
-neither slow a run nor lose it. Other runs, exclusions and acceptances are only in Firestore.
+neither slow a run nor lose it. Other runs, exclusions and acceptances live in Firestore.
 """
 
 import heapq
 import logging
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from regrade.backends.embedded.store import SqliteStore
+from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.backends.google.calls import UnreachableError
+from regrade.backends.google.copier import Copier, copy_finished
 from regrade.backends.google.firestore.store import FirestoreStore
-from regrade.cloud.settings import TRIGGERS as CLOUD_TRIGGERS
 from regrade.engine.model import Commit
 from regrade.engine.ports import Ledger, LedgerKind, Progress, Store
 from regrade.engine.run import Run
@@ -25,8 +25,15 @@ from regrade.errors import RegradeError, StorageError, UsageError
 
 T = TypeVar("T")
 
-COPIERS = 4
-NOT_APPLIED = "Firestore could not be read, so its {} were not applied."
+NOT_APPLIED: dict[LedgerKind, str] = {
+    "exclusions": "Firestore could not be read, so exclusions were not applied.",
+    "acceptances": "Firestore could not be read, so acceptances were not applied: this run would"
+    " not notice a grader that lost an accepted change.",
+}
+KEPT_ACCEPTANCES = (
+    "Firestore could not be read, so acceptances were applied as this machine last saw them,"
+    " at {:%Y-%m-%d %H:%M} UTC."
+)
 
 log = logging.getLogger("regrade")
 
@@ -35,11 +42,11 @@ class MirroredStore:
     def __init__(self, local: SqliteStore, remote: FirestoreStore) -> None:
         self._local = local
         self._remote = remote
-        self._copiers: dict[str, _Copier] = {}
+        self._copiers: dict[str, Copier] = {}
         self._failures: dict[str, str] = {}
         self._unreachable: StorageError | None = None
         self._sampling: str | None = None
-        self._unread: list[LedgerKind] = []
+        self._caveats: dict[LedgerKind, str] = {}
 
     def create_run(self, run: Run) -> bool:
         if created := self._local.create_run(run):
@@ -59,8 +66,7 @@ class MirroredStore:
         def with_caveats(run: Run) -> Run | None:
             changed = change(run)
             if changed and changed.plan and not run.plan:
-                unread = map(NOT_APPLIED.format, sorted(set(self._unread)))
-                return replace(changed, caveats=[*changed.caveats, *unread])
+                return replace(changed, caveats=[*changed.caveats, *self._caveats.values()])
             return changed
 
         if run := self._local.update_run(run_id, with_caveats):
@@ -114,13 +120,15 @@ class MirroredStore:
         if self._local.ledger(kind, subject).entries:
             log.warning("Firestore is configured, so this machine's own %s are not used.", kind)
         try:
-            return self._read(lambda: self._remote.ledger(kind, subject))
+            ledger = self._read(lambda: self._remote.ledger(kind, subject))
         except StorageError as error:
             if self._sampling is None:
                 raise
-            log.warning("%s %s", NOT_APPLIED.format(kind), error)
-            self._unread.append(kind)
-            return Ledger()
+            log.warning("Going on without Firestore's %s. %s", kind, error)
+            return self._without_firestore(kind, subject)
+        if kind == "acceptances":
+            self._keep(subject, ledger)
+        return ledger
 
     def amend_ledger(
         self,
@@ -130,10 +138,13 @@ class MirroredStore:
         drop: Iterable[str] = (),
     ) -> None:
         self._remote.amend_ledger(kind, subject, put, drop)
+        if kind == "acceptances":
+            with suppress(StorageError):
+                self._keep(subject, self._remote.ledger(kind, subject))
 
     def report_fields(self, run: Run) -> dict[str, Any]:
         """What report_data.json says of a finished run's copy."""
-        fields = {"exclusions_applied": NOT_APPLIED.format("exclusions") not in run.caveats}
+        fields = {f"{kind}_applied": text not in run.caveats for kind, text in NOT_APPLIED.items()}
         if failure := self._failures.get(run.id):
             return {**fields, "firestore_error": failure}
         return {**fields, "firestore_doc_id": run.id, "firestore_link": self._remote.link(run.id)}
@@ -141,28 +152,36 @@ class MirroredStore:
     def _copy(self, run: Run) -> None:
         if run.status == "sampling":
             # Not copied yet: bad input found while sampling deletes the run again.
-            self._sampling, self._unread = run.id, []
+            self._sampling, self._caveats = run.id, {}
             return
         self._sampling = None
         if not run.finished:
             if run.id not in self._copiers:
-                self._copiers[run.id] = _Copier(self._local, self._remote, run)
+                self._copiers[run.id] = Copier(self._local, self._remote, run)
             return
         self._drain(run.id)
         try:
-            self._catch_up(run)
+            copy_finished(self._local, self._remote, run)
             self._failures.pop(run.id, None)
         except RegradeError as error:
             self._failures[run.id] = str(error)
 
-    def _catch_up(self, run: Run) -> None:
-        """Firestore calls the run finished only once it has every outcome."""
-        _put(self._remote, replace(run, status="reporting"))
-        if self._remote.progress(run.id).tally.jobs != self._local.progress(run.id).tally.jobs:
-            for commit in self._local.commits(run.id):
-                if self._remote.committed(run.id, commit.first) is None:
-                    self._remote.commit(commit)
-        _put(self._remote, run)
+    def _keep(self, subject: str, ledger: Ledger) -> None:
+        name = self._kept_name(subject)
+        kept = self._local.ledger("acceptances", name).entries
+        changed = {key: entry for key, entry in ledger.entries.items() if kept.get(key) != entry}
+        self._local.amend_ledger("acceptances", name, changed, kept.keys() - ledger.entries.keys())
+
+    def _without_firestore(self, kind: LedgerKind, subject: str) -> Ledger:
+        """Fewer exclusions only test more. Fewer acceptances could hide a lost fix."""
+        ledger, caveat = Ledger(), NOT_APPLIED[kind]
+        if (kept := self._local.ledger(kind, self._kept_name(subject))).updated_at:
+            ledger, caveat = kept, KEPT_ACCEPTANCES.format(kept.updated_at)
+        self._caveats[kind] = caveat
+        return ledger
+
+    def _kept_name(self, subject: str) -> str:
+        return f"{self._remote.address}/{subject}"
 
     def _drain(self, run_id: str) -> None:
         if copier := self._copiers.pop(run_id, None):
@@ -179,45 +198,6 @@ class MirroredStore:
         except UnreachableError as error:
             self._unreachable = error
             raise
-
-
-class _Copier:
-    """Copies a live run until the first failure; what it misses is caught up at the end."""
-
-    def __init__(self, local: SqliteStore, remote: FirestoreStore, run: Run) -> None:
-        self._local, self._remote, self._run_id = local, remote, run.id
-        self._given_up = threading.Event()
-        self._pool = ThreadPoolExecutor(COPIERS)
-        self._opened: Future[None] = self._pool.submit(_put, remote, run)
-
-    def add_commit(self, first: int) -> None:
-        # Only the key waits here, so a slow Firestore costs no memory.
-        self._pool.submit(self._copy_commit, first)
-
-    def finish(self) -> None:
-        try:
-            self._pool.shutdown()
-        finally:
-            self._given_up.set()
-
-    def _copy_commit(self, first: int) -> None:
-        if self._given_up.is_set():
-            return
-        try:
-            self._opened.result()
-            self._remote.commit(self._local.commit_at(self._run_id, first))
-        except RegradeError:
-            self._given_up.set()
-
-
-def _put(remote: FirestoreStore, run: Run) -> None:
-    def overwrite(standing: Run) -> Run:
-        if standing.created_at != run.created_at:
-            raise StorageError(f"Firestore already has another run called {run.id}.")
-        return run
-
-    if not remote.create_run(run):
-        remote.update_run(run.id, overwrite)
 
 
 def _foreign(run: Run) -> Run:

@@ -44,7 +44,7 @@ class Database:
         return call("Firestore", lambda: reference.get(fields, **ONE_ATTEMPT))
 
     def fetch(self, query: Any) -> list[Any]:
-        return call("Firestore", lambda: query.get(**ONE_ATTEMPT))
+        return call("Firestore", lambda: list(query.stream(**ONE_ATTEMPT)))
 
     def pages(self, query: Any, size: int) -> Iterator[list[Any]]:
         """No stream stays open while the caller works, so none can time out."""

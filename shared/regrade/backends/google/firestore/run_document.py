@@ -1,7 +1,7 @@
 """A run as a document. regrade reads `run`; the rest is for people, queries and the old tool."""
 
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,6 +11,8 @@ from regrade.engine import gate
 from regrade.engine.model import CATEGORIES, Tally
 from regrade.engine.run import FORMAT_VERSION, Run
 from regrade.errors import StorageError, UsageError
+
+T = TypeVar("T")
 
 OLD_SETTINGS = (
     "source_eval_function_name",
@@ -51,7 +53,7 @@ def run_from(fields: dict[str, Any]) -> Run:
     return unpacked(fields.get("run"), Run)
 
 
-def unpacked(body: Any, kind: type[Any]) -> Any:
+def unpacked(body: Any, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(zlib.decompress(body), type=kind)
     except (TypeError, zlib.error, msgspec.DecodeError) as error:

@@ -34,6 +34,7 @@ class _Kept(NamedTuple):
 class FirestoreStore:
     def __init__(self, project: str, database: str, describer: Callable[[Run], Describe]) -> None:
         """`describer` gives the function that makes a document of each of a run's findings."""
+        self.address = f"projects/{project}/databases/{database}"
         self._db = Database(project, database)
         self._describer = lru_cache(32)(lambda run_id: describer(self._existing(run_id)))
         self._kept: _Kept | None = None

@@ -1,0 +1,58 @@
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cloud.system import cloud_system
+from tests.support.graders import following, history_rule
+
+SECRETS = {"key": "the-graders-own-key\n", "url": "", "others-key": "another-hosts-key"}
+HOSTS = {"127.0.0.1": ["key", "url", "unset"], "localhost": ["others-key"]}
+
+
+@pytest.fixture(scope="session")
+def running_system(corpus_url):
+    env = {"DATABASE_URL": corpus_url}
+    with cloud_system(secrets=SECRETS, allowed_hosts=HOSTS, env=env, patience=0.003) as system:
+        yield system
+
+
+@pytest.fixture
+def system(running_system, serve):
+    """Asks for `serve`, so that graders outlive the last messages."""
+    running_system.firestore.reset()
+    running_system.deliver()
+    yield running_system
+    running_system.settle()
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def grader(serve):
+    return serve(following(history_rule))
+
+
+def history(records, wrong=0, response="'student text ' || i"):
+    """SQL for records 1, 2, ... The first `wrong` of them have a grade that will change."""
+    return (
+        f"SELECT i AS id, {response} AS response, 'x' AS answer, (i <= {wrong})::int AS grade"
+        f" FROM generate_series(1, {records}) i"
+    )
+
+
+@pytest.fixture
+def request_for(grader):
+    def body(records=12, wrong=0, **more):
+        usual = {"eval_function_name": "f", "endpoint": grader.url, "max_concurrency": 2}
+        return {**usual, "sql_limit": "all", "query": history(records, wrong), **more}
+
+    return body
+
+
+def report_of(system, run_id):
+    return json.loads(system.get(f"/runs/{run_id}/reports/report_data.json").content)
