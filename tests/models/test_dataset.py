@@ -207,6 +207,7 @@ def test_one_schema_can_serve_every_row(evaluate):
         (("p", None), (), "it is empty"),
         (("p", ["a", "b"]), (), "not text or a number"),
         (("p", "3,5"), ("--judge", "number"), "not written like 1,234.5"),
+        (("p", "#DIV/0!"), ("--judge", "number"), "a spreadsheet's error"),
         (("p", "("), ("--judge", "regex"), "not a regular expression"),
         ((" ", "1"), (), "line 2, prompt: it is empty"),
         (({"text": "p"}, "1"), (), "a prompt is text or a list of messages"),

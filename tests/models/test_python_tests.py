@@ -229,7 +229,15 @@ def overlaps(text):
     together.wait()
     return text
 
+class Sloppy(SUT):
+    def complete(self, prompt):
+        return Response([prompt.text])
+
 class Counts(SUT):
+    made = 0
+    def __init__(self):
+        Counts.made += 1
+        assert Counts.made == 1, "a model is costly to load"
     def complete(self, prompt):
         return Response([Completion(prompt.text)], prompt_tokens=1, completion_tokens=1)
 """
@@ -242,6 +250,7 @@ class Counts(SUT):
         ("awaited", "passed", ""),
         ("overlaps", "passed", ""),
         ("Counts", "passed", "2 in, 2 out"),
+        ("Sloppy", "errored", "Expected `object`, got `str`"),
         ("forgets", "errored", "Expected text, got None"),
         ("raises", "errored", "no model"),
         ("hangs", "errored", "No answer within 0.05 s"),
@@ -282,6 +291,20 @@ def measure_quality(self, item):
     Path("mine.py").unlink()
     command = [sys.executable, "-m", "regrade", "compare", run_id, run_id]
     assert subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def test_two_versions_of_a_sut_are_never_mixed_up(cli):
+    for version in ("old", "new"):
+        Path(version).mkdir()
+        write_plugin(f"def ask(text): return {version!r}", f"{version}/bot.py")
+        write_plugin("import bot\nask = bot.ask", f"{version}/app.py")
+
+    def both(file):
+        suts = [f"--sut=python:{version}/{file}:ask" for version in ("old", "new")]
+        return cli("eval", "--dataset", write_rows([("p", "new")]), *suts)
+
+    assert [each["passed"] for each in both("bot.py").report["suts"].values()] == [0, 1]
+    assert "would both be the module bot" in both("app.py").err
 
 
 def test_installed_packages_are_found_and_a_broken_one_harms_no_other(cli, monkeypatch):

@@ -78,6 +78,7 @@ def _more_settings(args: argparse.Namespace) -> dict[str, Any]:
         return more
     # Resuming may happen in another folder.
     return more | {
+        "folder": str(Path.cwd()),
         "data_dir": _absolute(args.data_dir or wiring.home() / "models"),
         "dataset": args.dataset and _absolute(args.dataset),
     }

@@ -1,8 +1,7 @@
 """Puts one prompt to any of a run's SUTs, through the cache if there is one."""
 
-from typing import TYPE_CHECKING
-
 from regrade.engine.access import Access
+from regrade.engine.http import Http
 from regrade.errors import TargetError
 from regrade.suites.models import chat, suts
 from regrade.suites.models.cache import Cache
@@ -11,9 +10,6 @@ from regrade.suites.models.jobs import digest
 from regrade.suites.models.parts import Parts
 from regrade.suites.models.settings import ModelSettings
 
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
-
 
 class Asker:
     def __init__(
@@ -21,7 +17,7 @@ class Asker:
         settings: ModelSettings,
         parts: Parts,
         access: Access,
-        http: "Http",
+        http: Http,
         cache: Cache | None,
     ) -> None:
         self._settings = settings

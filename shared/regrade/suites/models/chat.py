@@ -1,18 +1,16 @@
 """Any server that speaks OpenAI's Chat Completions API."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
+from regrade.engine import http
 from regrade.engine.access import Endpoint
 from regrade.errors import TargetError, UsageError
 from regrade.suites.models.items import Completion, Prompt, Response
-
-if TYPE_CHECKING:
-    from regrade.engine import http
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PATH = "/chat/completions"
@@ -74,13 +72,11 @@ def _has_login(url: str) -> bool:
 
 
 class ChatServer:
-    def __init__(self, model: str, endpoint: Endpoint, client: "http.Http") -> None:
-        from regrade.engine.http import JSON_HEADERS
-
+    def __init__(self, model: str, endpoint: Endpoint, client: http.Http) -> None:
         parts = urlsplit(endpoint.url)
         self.url = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
         self._model = model
-        self._headers = {**JSON_HEADERS, **endpoint.headers}
+        self._headers = {**http.JSON_HEADERS, **endpoint.headers}
         self._http = client
 
     async def ask(self, prompt: Prompt) -> tuple[Response, float]:
@@ -100,13 +96,11 @@ class ChatServer:
         return Response(completions, usage.prompt_tokens, usage.completion_tokens), response.ms
 
 
-def _wait_after(response: "http.Response") -> float | None:
-    from regrade.engine.http import standard_wait
-
+def _wait_after(response: http.Response) -> float | None:
     # OpenAI asks for a retry after a 500, and also answers 429 when the credit is spent.
     if response.status == 429 and b"insufficient_quota" in response.body:
         return None
-    return standard_wait(response._replace(status=503) if response.status == 500 else response)
+    return http.standard_wait(response._replace(status=503) if response.status == 500 else response)
 
 
 def _completion(choice: _Choice) -> Completion:

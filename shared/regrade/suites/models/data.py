@@ -8,17 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from regrade.engine.access import Endpoint, check_endpoint, redact
+from regrade.engine.http import Http
 from regrade.engine.settings import did_you_mean
 from regrade.errors import RegradeError, TargetError, UsageError
 from regrade.suites.models.packing import DataDecompressor, DataUnpacker
 from regrade.suites.models.registry import file_hash, users_code
-
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
 
 MAX_DOWNLOAD_BYTES = 500_000_000
 MAX_REDIRECTS = 5
@@ -69,7 +66,7 @@ class DependencyHelper:
         self,
         dependencies: Mapping[str, ExternalData],
         folder: Path,
-        http: Callable[[], "Http"],
+        http: Callable[[], Http],
         refresh: bool = False,
     ) -> None:
         self._dependencies = dependencies

@@ -21,9 +21,6 @@ def describe(settings: ModelSettings, result: Result, outcome: Outcome) -> Detai
     }
     if not settings.pytest_name:
         fields["Context" if settings.test else "Answer"] = _numbered(contexts)
-    if settings.test:
-        measured = (outcome.measurements or {}).items()
-        fields["Measurements"] = "\n".join(f"{name} = {value:g}" for name, value in measured)
     if expected.context:
         fields["Item's context"] = as_text(expected.context.value)
     if annotated := transcript.annotated.get(outcome.id):
@@ -33,7 +30,10 @@ def describe(settings: ModelSettings, result: Result, outcome: Outcome) -> Detai
             for boxes in completions
             for name, box in boxes.items()
         )
-    fields["Parameters"] = _numbered([as_text(prompt.options) for prompt in request.prompts])
+    options = [prompt.options.items() for prompt in request.prompts]
+    fields["Parameters"] = _numbered(
+        [", ".join(f"{k} {as_text(v)}" for k, v in o) for o in options]
+    )
     differs = settings.dataset and settings.judge == "exact" and outcome.status == "failed"
     return Detail(fields, diff=(contexts[0], replies[0]) if differs else None)
 

@@ -16,6 +16,8 @@ class Prompt(Struct, omit_defaults=True):
     """Completion parameters under OpenAI's names: `max_tokens`, `temperature`, `n`, `stop`."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.options, dict):
+            raise ValueError(f"a prompt's options are a dict, not {self.options!r:.80}")
         if self.messages is None:
             if not isinstance(self.text, str):
                 raise ValueError(f"a prompt is text or a list of messages, not {self.text!r:.80}")

@@ -10,6 +10,8 @@ import msgspec
 from regrade.inputs import jsontext
 from regrade.suites.models.numbers import last_number
 
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
+
 Check = Callable[[str], str]
 """Says what is wrong with a reply, or nothing."""
 
@@ -19,6 +21,8 @@ def check_for(judge: str, answer: str, ignore_case: bool) -> Check:
     """Raise `ValueError` for an answer that the judge cannot use."""
     if not answer.strip():
         raise ValueError("it is empty")
+    if _SPREADSHEET_ERROR.fullmatch(answer.strip()):
+        raise ValueError(f"{answer} is a spreadsheet's error")
     if judge == "number":
         return _number(last_number(answer))
     if judge == "regex":

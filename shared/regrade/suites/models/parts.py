@@ -1,14 +1,23 @@
 """The test, annotators and SUTs that the settings name, each loaded when first needed."""
 
+import threading
 from collections.abc import Collection, Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from regrade.errors import UsageError
 from regrade.suites.models import suts
 from regrade.suites.models.base import Annotator, ModelAnnotator, PromptResponseTest
-from regrade.suites.models.registry import ANNOTATORS, TESTS, file_hash, load_file, users_code
+from regrade.suites.models.registry import (
+    ANNOTATORS,
+    TESTS,
+    check_neighbours,
+    file_hash,
+    load_file,
+    users_code,
+)
 from regrade.suites.models.settings import ModelSettings
 
 
@@ -37,6 +46,7 @@ class Parts:
     def _load_plugins(self) -> None:
         for name, version in self._settings.plugins.items():
             _load(name, version)
+        check_neighbours([Path(name) for name in self._settings.plugins])
 
     @cached_property
     def test(self) -> PromptResponseTest | None:
@@ -67,7 +77,7 @@ class Parts:
     def sut(self, spec: str) -> Any:
         if spec not in self._suts:
             self._load_plugins()
-            self._suts[spec] = suts.load(spec, self._settings.plugins)
+            self._suts[spec] = suts.load(spec, Path(self._settings.folder).absolute())
         return self._suts[spec]
 
     def require(self, spec: str, needed: Iterable[str]) -> None:
@@ -76,3 +86,12 @@ class Parts:
         )
         if missing := sorted(set(needed).difference(has)):
             raise UsageError(f"sut {spec} lacks what the test needs: {', '.join(missing)}")
+
+
+_in_use: WeakValueDictionary[tuple[Any, ...], Parts] = WeakValueDictionary()
+
+
+def parts_for(settings: ModelSettings) -> Parts:
+    """The engine rebuilds a run's suite at each stage, and a local model must be loaded once."""
+    code = (settings.test, *settings.sut, *settings.plugins.items(), settings.folder)
+    return _in_use.setdefault((threading.get_ident(), *code), Parts(settings))

@@ -157,3 +157,18 @@ def load_file(path: Path) -> ModuleType:
                 del sys.modules[name]
                 raise
         return sys.modules[name]
+
+
+def check_neighbours(files: list[Path]) -> None:
+    """Python has one module of each name, so old/ and new/ would silently share a helper."""
+    folders = {file.parent for file in files}
+    for name, module in list(sys.modules.items()) if len(folders) > 1 else ():
+        origin = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        folder = origin.parent.parent if origin.name == "__init__.py" else origin.parent
+        if folder in folders and origin not in files:
+            for twin in (other / origin.relative_to(folder) for other in folders - {folder}):
+                if twin.exists():
+                    raise UsageError(
+                        f"{origin} and {twin} would both be the module {name};"
+                        " rename one, or make two runs and use `regrade compare`"
+                    )

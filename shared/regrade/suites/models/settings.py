@@ -68,6 +68,8 @@ class ModelSettings(Settings, kw_only=True):
     ] = None
     plugins: dict[str, str] = {}
     """The SHA-256 of each local Python file that the run loads, by path."""
+    folder: str = ""
+    """What a python: SUT's path is relative to, since resuming may happen elsewhere."""
     rows: list[dict[str, Any]] | None = None
     """The dataset itself, for the cloud. `dataset` is then only its name."""
     pytest_name: str | None = None

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
 from regrade.engine.access import Access
+from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.suite import Sampling, Suite, Target
 from regrade.engine.view import Detail, RunView, Summary
@@ -17,13 +17,10 @@ from regrade.suites.models.asker import Asker
 from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
 from regrade.suites.models.cache import open_cache
 from regrade.suites.models.data import DependencyHelper
-from regrade.suites.models.parts import Parts
+from regrade.suites.models.parts import Parts, parts_for
 from regrade.suites.models.registry import users_code
 from regrade.suites.models.settings import ModelSettings
 from regrade.suites.models.target import ModelTarget
-
-if TYPE_CHECKING:
-    from regrade.engine.http import Http
 
 MAX_RECORDS = 5_000_000
 
@@ -35,7 +32,7 @@ class ModelSuite(Suite[ModelSettings]):
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts(self.settings)
+        return parts_for(self.settings)
 
     @property
     def subject(self) -> str:
@@ -127,7 +124,7 @@ class ModelSuite(Suite[ModelSettings]):
                     yield jobs.Ask(record_id, entry, spec, spec, options, repeat)
 
     @asynccontextmanager
-    async def connect(self, access: Access, http: "Http") -> AsyncIterator[Target]:
+    async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
         settings = self.settings
         with ExitStack() as stack:
             cache = None

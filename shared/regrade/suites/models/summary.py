@@ -89,7 +89,7 @@ def summarise(settings: ModelSettings, view: RunView, parts: Parts) -> Summary:
         source: _figures(settings, reading, score, planned[source])
         for source, score in reading.scores.items()
     }
-    summary = Summary(source_name="SUT", diff_names=("Answer", "Reply"))
+    summary = Summary(source_name="Model", diff_names=("Answer", "Reply"))
     summary.lines = list(_lines(reading, view))
     summary.panels.append(_side_by_side(figures, reading.unjudged or bool(settings.pytest_name)))
     if rows := _disagreements(reading):

@@ -8,6 +8,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import msgspec
+
 from regrade.engine.pace import Pace
 from regrade.errors import TargetError, UsageError
 from regrade.suites.models import base, calling
@@ -37,35 +39,27 @@ def file_of(spec: str) -> Path | None:
     return Path(place) if spec.startswith(PYTHON) and place.endswith(".py") else None
 
 
-def load(spec: str, files: Collection[str]) -> Any:
+def load(spec: str, folder: Path) -> Any:
     """A SUT written in Python: a `SUT`, or a function of the prompt's text."""
     if not spec.startswith(PYTHON):
         sut = SUTS.make(spec)
     else:
         with users_code(f"sut {spec}"):
-            sut = _named(spec, files)
+            sut = _named(spec, folder)
             sut = sut() if isinstance(sut, type) else sut
     if not isinstance(sut, base.SUT) and not callable(sut):
         raise UsageError(f"sut {spec}: expected a function or a SUT, got {sut!r:.80}")
     return sut
 
 
-def _named(spec: str, files: Collection[str]) -> Any:
+def _named(spec: str, folder: Path) -> Any:
     if ":" not in spec.removeprefix(PYTHON):
         raise UsageError(f"sut: expected python:FILE.py:NAME or python:MODULE:NAME, got {spec!r}")
     if file := file_of(spec):
-        return getattr(load_file(_among(file, files)), spec.rpartition(":")[2])
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+        return getattr(load_file((folder / file.expanduser()).resolve()), spec.rpartition(":")[2])
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
     return resolve_name(spec.removeprefix(PYTHON))
-
-
-def _among(file: Path, files: Collection[str]) -> Path:
-    """The file as the run began with it, since resuming may happen in another folder."""
-    here = file.expanduser().resolve()
-    if str(here) in files:
-        return here
-    return next((Path(each) for each in files if Path(each).name == file.name), here)
 
 
 def capabilities(sut: Any) -> Collection[str]:
@@ -109,7 +103,8 @@ class InProcess:
 
 def _response(answer: Any) -> Response:
     if isinstance(answer, Response):
-        return answer
+        # Its fields are the user's word, and reports rely on their types.
+        return msgspec.convert(msgspec.to_builtins(answer), Response)
     texts = answer if isinstance(answer, list | tuple) else [answer]
     if not all(isinstance(text, str) for text in texts):
         raise TargetError("Malformed Reply", f"Expected text, got {answer!r:.80}.")
