@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from regrade import wiring
 from regrade.engine.aggregate import aggregate, open_view, sweep
 from regrade.engine.model import Commit, Outcome, Result, Tally
-from regrade.engine.run import Stop
+from regrade.engine.run import Closing, Stop
 from regrade.engine.start import resume, start, stop
 from regrade.engine.view import Summary
 from regrade.engine.work import Shift, open_worker
@@ -233,3 +233,18 @@ def test_a_suite_can_only_take_a_green_away(monkeypatch, behaviour, summarise, v
 def test_a_run_id_cannot_name_another_folder():
     with pytest.raises(UsageError, match="run id"):
         new_runner().run(toy([]), {}, run_id="../elsewhere")
+
+
+def test_a_run_that_died_while_sampling_closes_with_nothing_and_resumes(monkeypatch):
+    runner = new_runner()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(ToySuite, "sample", lambda *_: 1 / 0)
+        start(runner.services, toy([("pass", 2)]), {}, "died")
+    assert aggregate(runner.services, "died") is None
+    stop(runner.services, "died", CANCELLED)
+    view = aggregate(runner.services, "died")
+    assert (view.run.status, view.closing) == (
+        "incomplete",
+        Closing(Tally(), 0, "no_verdict", "Cancelled.", gaps=[]),
+    )
+    assert runner.resume("died", {}).closing.tally.passed == 2

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from regrade.engine.gate import wilson
 from regrade.models import last_number
+from regrade.suites.models import judges
 from regrade.suites.models.intervals import clustered_wilson
 from regrade.suites.models.judges import check_for
 from tests.models.support import asked, completion
@@ -143,3 +144,9 @@ def test_the_interval_covers_the_true_rate_95_times_in_100(a, b):
         low, high = clustered_wilson(clusters)
         covered += low <= a / (a + b) <= high
     assert 0.92 <= covered / trials <= 0.985
+
+
+def test_a_pattern_that_backtracks_without_end_is_cut_off(monkeypatch):
+    monkeypatch.setattr(judges, "REGEX_SECONDS", 0.02)
+    with pytest.raises(TimeoutError):
+        check_for("regex", r"^(a|aa)+$", False)("a" * 200 + "b")

@@ -5,7 +5,7 @@ import logging
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,8 @@ def execute(
 
 
 def locally(runner: Runner, drive: Callable[[Watcher], RunView], args: argparse.Namespace) -> int:
-    with ProgressDisplay() as progress:
+    # Users' models and judges may print, which must not spoil --json.
+    with ProgressDisplay() as progress, redirect_stdout(sys.stderr):
         view = drive(progress)
     files = runner.services.files
     links = {name: files.link(f"{view.run.folder}/{name}") for name in view.run.reports}

@@ -35,7 +35,8 @@ def aggregate(services: Services, run_id: str) -> RunView | None:
     if run.attempt != attempt:
         return None
     view = open_view(services, run)
-    ending = replace(run, closing=view.closing, status="completed" if _whole(run) else "incomplete")
+    whole = run.plan is not None and not view.closing.gaps
+    ending = replace(run, closing=view.closing, status="completed" if whole else "incomplete")
     view.run = ending
     ending.reports = _write_reports(services, view)
     run = change_run(services, run_id, lambda run: ending if run.attempt == attempt else None)
@@ -82,13 +83,9 @@ def sweep(
 
 
 def _due(services: Services, run: Run) -> bool:
-    if run.stop or run.closing:
+    if run.stop:
         return True
     return run.plan is not None and services.store.progress(run.id).tally.jobs >= run.plan.jobs
-
-
-def _whole(run: Run) -> bool:
-    return run.plan is not None and run.closing is not None and not run.closing.gaps
 
 
 def _count(services: Services, run: Run) -> Closing:

@@ -10,6 +10,7 @@ import msgspec
 from regrade.inputs import jsontext
 from regrade.suites.models.numbers import last_number
 
+REGEX_SECONDS = 1.0
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
 
 Check = Callable[[str], str]
@@ -57,11 +58,19 @@ def _shown(number: Fraction) -> str:
 
 
 def _regex(answer: str, ignore_case: bool) -> Check:
+    # Python's own syntax, but with a time limit, which `re` lacks.
+    import regex
+
     try:
-        pattern = re.compile(answer, re.IGNORECASE if ignore_case else 0)
-    except (re.error, OverflowError, RecursionError) as error:
+        pattern = regex.compile(answer, regex.IGNORECASE if ignore_case else 0)
+    except (regex.error, OverflowError, RecursionError) as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
-    return lambda reply: "" if pattern.search(reply.strip()) else "The reply does not match."
+
+    def check(reply: str) -> str:
+        found = pattern.search(reply.strip(), timeout=REGEX_SECONDS)
+        return "" if found else "The reply does not match."
+
+    return check
 
 
 def _json_schema(answer: str) -> Check:
