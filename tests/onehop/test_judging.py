@@ -212,6 +212,7 @@ def test_other_edges_warn_unless_validation_is_full(judged, monkeypatch):
         (503, 3, "critical.trapi.response.no_answer"),
         (b"<html>", 1, "critical.trapi.validation"),
         (b"[" * 5000, 1, "critical.trapi.validation"),
+        (b'{"message": "\\ud800", "x": NaN}', 1, "critical.trapi.validation"),
         (b"null", 1, "error.trapi.response.empty"),
         ({"message": {"results": "none"}}, 1, "critical.trapi.validation"),
         ({"message": {"results": None}}, 1, "error.trapi.response.knowledge_graph.empty"),

@@ -1,6 +1,5 @@
 """The SRI Testing harness's result files."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -34,8 +33,8 @@ def resources(view: RunView) -> dict[str, Resource]:
 
 def files(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, bytes]]:
     for name, content in _documents(settings, view):
-        text = json.dumps(content, indent=2)
-        yield f"test_results/{view.run.id}/{name}.json", text.encode() + b"\n"
+        text = msgspec.json.format(msgspec.json.encode(content)) + b"\n"
+        yield f"test_results/{view.run.id}/{name}.json", text
 
 
 def _documents(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, Json]]:
@@ -148,9 +147,10 @@ class _Report:
 
 def _json_or_text(text: str) -> Any:
     try:
-        return jsontext.parse(text)
-    except ValueError:
+        jsontext.check_depth(value := jsontext.parse_exact(text))
+    except (ValueError, RecursionError):
         return text
+    return value
 
 
 def _validation(outcome: Outcome) -> dict[str, Json]:
