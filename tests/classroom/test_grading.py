@@ -105,8 +105,9 @@ def test_each_way_that_a_program_cannot_run_is_named(course):
 
 def test_a_stale_output_file_earns_nothing(course):
     commands = ["true", "touch out", "echo right > out", "true", "echo right > out"]
+    commands += ["echo right > out; yes", "true"]
     course.set_tests(*(shell(command, "right", output="out") for command in commands))
-    assert earned(course.run_one({"out": "right"})) == [0, 0, 1, 0, 1]
+    assert earned(course.run_one({"out": "right"})) == [0, 0, 1, 0, 1, 0, 0]
     assert (course.folder / "lab-ann" / "out").read_text() == "right"
 
 

@@ -102,6 +102,8 @@ def test_files_that_tests_share_are_shown_and_other_named_files_are_refused(cour
     course.set_tests({"input": command, "expected": "ab"})
     (course.tests / "b").symlink_to("../common/b")
     assert course.run_one({})["score"] == 1
+    course.set_tests(shell("cat $project_tests/../common/a", "a"))
+    assert "common/a, which the sandbox does not show" in course.grade("class").out
     course.set_tests({"input": ["cat", str(course.home / "c")], "expected": "c"})
     assert "which the sandbox hides" in course.grade("class").err
 

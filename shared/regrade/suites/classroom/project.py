@@ -67,6 +67,15 @@ class Project(Struct):
     def available(self) -> float:
         return total([test.rubric for test in self.tests])
 
+    @property
+    def words(self) -> set[str]:
+        """Of every test's command."""
+        return {word for test in self.tests for word in test.input}
+
+    @property
+    def uses_digital(self) -> bool:
+        return any(str(self.digital) in word for word in self.words)
+
     def inside(self, path: str) -> str:
         """A path that a test names, from the top of the repository."""
         return os.path.normpath(PurePosixPath(self.options.subdir, path))

@@ -117,8 +117,9 @@ class Agent:
         self.groups.add(child)
         kind, code, output = self.follow(child, pipe, limit, linger)
         self.groups = {group for group in self.groups if _signalled(group, 0)}
-        if file and kind == "ended":
-            kind, output = take_file(file, limit) or ("unwritten", output)
+        if file:
+            taken = take_file(file, limit) or ("unwritten", output)
+            kind, output = taken if kind == "ended" else (kind, output)
         return answer(kind, code, output[:limit])
 
     def follow(self, child: int, pipe: int, limit: int, linger: float) -> tuple[str, int, bytes]:

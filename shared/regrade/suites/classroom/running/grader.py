@@ -45,8 +45,7 @@ def check_tools(project: Project) -> None:
     for program in project.tools():
         if not shutil.which(program):
             raise UsageError(f"{project.file} needs {program}, which is not installed.")
-    uses_digital = any(str(project.digital) in word for t in project.tests for word in t.input)
-    if uses_digital and not project.digital.is_file():
+    if project.uses_digital and not project.digital.is_file():
         raise UsageError(f"digital_path: {project.digital} does not exist")
 
 
@@ -57,7 +56,7 @@ class Grader:
         self._keep_output = keep_output
         self._disk_bytes = place.limits.disk_mb * MEGABYTE
         self._copier = Copier(project, self._disk_bytes // 2)
-        words = {word for test in project.tests for word in test.input}
+        words = project.words
         scripts = [Path(word) for word in words if word.startswith(f"{project.folder}/")]
         self._uses_git = bool(_GIT.search(" ".join(words).encode())) or _mention_git(scripts)
 
@@ -94,7 +93,8 @@ class Grader:
         ran = await session.run(command, options.subdir, options.build_timeout)
         if ran.ending == "ended" and not ran.code:
             return ""
-        output = self._failure_text(ran)
+        output = ran.output.decode(errors="replace")
+        self._rule_out_obstacles(output)
         if "No space left on device" in output:
             raise fault("The build ran out of disk space; see disk_mb under [Sandbox].")
         if ran.ending in STOPPED:
@@ -141,17 +141,14 @@ class Grader:
         passed = not error and actual == expected
         check = Check(test.name, test.rubric, passed, shlex.join(test.input), error)
         if not passed:
-            self._failure_text(ran)
+            self._rule_out_obstacles(text)
         if self._keep_output or not passed:
             check.expected, check.actual = matching.excerpts(expected, actual)
         return check
 
-    def _failure_text(self, ran: Ran) -> str:
-        """Raises if the output shows that the sandbox was the cause."""
-        text = ran.output.decode(errors="replace")
-        if obstacle := self._place.obstacle(text):
+    def _rule_out_obstacles(self, output: str) -> None:
+        if obstacle := self._place.obstacle(output):
             raise fault(obstacle)
-        return text
 
 
 def _error(ran: Ran, file: str) -> str:

@@ -89,12 +89,11 @@ def _toolchains() -> Iterator[Path]:
 def _test_files(project: Project) -> Iterator[Path]:
     yield project.folder
     tests_root = project.folder.parent
-    for word in {word for test in project.tests for word in test.input}:
+    for word in project.words:
         if word.startswith(f"{project.folder}/") and absolute(word).is_relative_to(tests_root):
             yield absolute(word)
-        if str(project.digital) in word:
-            yield from (project.digital, project.digital.with_name("lib"))
-            yield Path.home() / ".digital.cfg"
+    if project.uses_digital:
+        yield from (project.digital, project.digital.with_name("lib"), Path.home() / ".digital.cfg")
     for link in filter(Path.is_symlink, project.folder.rglob("*")):
         target = absolute(link.parent / link.readlink())
         if target.is_relative_to(tests_root):

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from regrade.errors import UsageError
-from regrade.suites.classroom.config import SandboxSection
+from regrade.suites.classroom.config import SandboxSection, absolute
 from regrade.suites.classroom.project import Project
 from regrade.suites.classroom.running.mounts import Mounts
 from regrade.suites.classroom.running.places import Place
@@ -55,9 +55,8 @@ class Sandbox(Place):
         for program in self._project.tools():
             if path := self._withheld(program):
                 raise UsageError(f"The sandbox does not show {path}; {MOUNT_IT}.")
-        for word in {word for test in self._project.tests for word in test.input}:
-            is_file = word.startswith("/") and os.path.isfile(word)  # noqa: PTH113
-            if is_file and not word.startswith("/proc/") and not self._mounts.shows(Path(word)):
+        for word in self._project.words:
+            if word.startswith("/") and not word.startswith("/proc/") and self._hides_file(word):
                 raise UsageError(f"A test names {word}, which the sandbox hides; {MOUNT_IT}.")
 
     @asynccontextmanager
@@ -70,11 +69,18 @@ class Sandbox(Place):
         for program in list(dict.fromkeys(_NOT_FOUND.findall(output)))[:10]:
             if path := self._withheld(program):
                 return f"It needs {path}, which the sandbox does not show; {MOUNT_IT}."
+        beside_tests = re.escape(f"{self._project.folder}/../") + r"[\w/.+-]{1,200}"
+        for name in re.findall(beside_tests, output)[:10]:
+            if self._hides_file(name):
+                return f"It needs {name}, which the sandbox does not show; {MOUNT_IT}."
         if not self.limits.network and _NO_NETWORK.search(output):
             return "It needs the network, which the sandbox shuts off; see network under [Sandbox]."
         if "Read-only file system" in output and str(self._project.folder) in output:
             return "It writes in the tests folder, which is read-only in the sandbox."
         return ""
+
+    def _hides_file(self, name: str) -> bool:
+        return os.path.isfile(name) and not self._mounts.shows(absolute(name))  # noqa: PTH113
 
     def _withheld(self, program: str) -> Path | None:
         """The hidden file that the user's own shell would run by that name."""

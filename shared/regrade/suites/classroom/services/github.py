@@ -74,16 +74,20 @@ class _Results(Struct):
 
 
 class _GithubApi(Api):
+    _quiet_until = 0.0
+    """A limit is the token's, so every student's requests wait for it."""
+
     async def send(self, method: str, path: str, *rest: Any, **options: Any) -> Response:
         """Waits out a rate limit, which can take up to an hour, and follows a renaming."""
         for attempt in range(THROTTLED_ATTEMPTS):
+            await asyncio.sleep(self._quiet_until - time.monotonic())
             response = await super().send(method, path, None, HEADERS, **options)
             if response.status in (301, 307) and "Location" in response.headers:
                 path = response.headers["Location"]
             elif (wait := _throttled(response, attempt)) is not None:
                 if wait > 5:
                     log.warning("GitHub's rate limit is reached; waiting %d seconds.", wait)
-                await asyncio.sleep(wait)
+                self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
             else:
                 break
         return response
