@@ -135,16 +135,29 @@ def test_a_commit_that_arrives_after_closing_changes_no_report(begun):
     assert (view.run.status, view.closing.verdict) == ("incomplete", "no_verdict")
 
 
+MISMATCH = "The stored outcomes do not match the sample."
+
+
 @pytest.mark.parametrize(
-    "commits", [[(0, 30, 2)], [(0, 20, 1), (10, 10, 1), (20, 10, 1)], [(1, 30, 1)]]
+    ("commits", "not_run", "reason"),
+    [
+        pytest.param([(0, 30, 2)], 0, MISMATCH, id="too many"),
+        pytest.param([(0, 16, 2)], 0, MISMATCH, id="too many, and a gap"),
+        pytest.param([(0, 29, 1), (29, 1, 0)], 1, MISMATCH, id="too few"),
+        pytest.param([(0, 20, 1), (10, 10, 0), (20, 10, 1)], 0, MISMATCH, id="overlap"),
+        pytest.param([(0, 30, 1), (30, 1, 0)], 0, MISMATCH, id="past the end"),
+        pytest.param([(0, 15, 2)], 0, MISMATCH, id="a gap made up for"),
+        pytest.param([(0, 29, 1)], 1, "Cancelled.", id="one not run"),
+    ],
 )
-def test_outcomes_that_do_not_match_the_sample_are_never_green(begun, commits):
+def test_outcomes_that_do_not_match_the_sample_are_never_green(begun, commits, not_run, reason):
     _, services, run = begun
     for first, jobs, records in commits:
         results = [Result([Outcome("passed")] * records)] * jobs
         services.store.commit(Commit(run.id, first, 0, results, Tally.of(results)))
+    stop(services, run.id, CANCELLED)
     closing = aggregate(services, run.id).closing
-    assert (closing.verdict, closing.not_run) == ("no_verdict", 0)
+    assert (closing.verdict, closing.not_run, closing.reason) == ("no_verdict", not_run, reason)
 
 
 def test_a_run_whose_reports_cannot_be_saved_is_not_completed(begun):

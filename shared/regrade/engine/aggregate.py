@@ -101,12 +101,11 @@ def _count(services: Services, run: Run) -> Closing:
     if reached < jobs:
         gaps.append((reached, jobs))
     not_run = sampled - tally.records
-    if overlap or reached > jobs or bool(gaps) != (not_run > 0):
-        reason = "The stored outcomes do not match the sample."
-        return Closing(tally, max(0, not_run), "no_verdict", reason, gaps)
+    if overlap or reached > jobs or not_run < 0 or bool(gaps) != bool(not_run):
+        return Closing(tally, max(0, not_run), "no_verdict", gate.MISMATCH, gaps)
     threshold = run.settings["pass_threshold"] if services.suite_type(run.suite).gated else None
     verdict, reason = gate.decide(tally, sampled, threshold, run.stop)
-    return Closing(tally, max(0, not_run), verdict, reason, gaps)
+    return Closing(tally, not_run, verdict, reason, gaps)
 
 
 def _write_reports(services: Services, view: RunView) -> list[str]:

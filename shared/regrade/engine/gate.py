@@ -8,6 +8,7 @@ from regrade.engine.model import Tally
 from regrade.engine.run import Stop, Verdict
 
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3}
+MISMATCH = "The stored outcomes do not match the sample."
 
 
 def meets(passed: int, denominator: int, threshold: float) -> bool:
@@ -33,7 +34,7 @@ def decide(
     denominator = sampled - tally.skipped
     if tally.records != sampled or (stop and not sampled):
         if stop is None:
-            return "no_verdict", "The stored outcomes do not match the sample."
+            return "no_verdict", MISMATCH
         best_case = denominator - tally.failed
         hopeless = threshold and not meets(best_case, denominator, threshold)
         if stop.kind == "error_threshold" and hopeless:
