@@ -1,7 +1,10 @@
 """Coverage sampling, what a sample rules out, and reruns."""
 
+import hashlib
+
 import pytest
 
+from regrade import wiring
 from tests.replay.conftest import distinct, stored_outcomes, submission
 from tests.support.graders import following
 
@@ -48,3 +51,12 @@ def test_a_rerun_replays_only_failures_and_errors_and_says_so(replay, cli, grade
     assert sorted(stored_outcomes(done)) == ["s1", "s2"]
     assert set(grader.bodies) < set(sent)
     assert cli("run", "--rerun", done.report["run_id"], "--endpoint", grader.url).code == 3
+
+
+def test_the_request_key_is_the_documented_one(replay):
+    """Acceptances are stored under it, so it can never change."""
+    params = hashlib.sha256(b'{"cases":[],"rtol":0.1,"symbols":{}}').digest()
+    key = hashlib.sha256(params + '"é"\n[1,2]'.encode()).hexdigest()[:32]
+    run_id = replay([submission(0, "é", [1, 2], grade_params={"rtol": 0.1})]).report["run_id"]
+    [commit] = wiring.local().services.store.commits(run_id)
+    assert commit.results[0].key == key
