@@ -6,7 +6,8 @@ from pathlib import Path
 from tests.analysis.planted import BUGS, misses
 
 SIZES = (500, 2000)
-SEEDS = (11, 12, 13)
+# Not the histories that the search was tuned on, or the one in the tests.
+SEEDS = (21, 22, 23)
 
 
 def main():

@@ -5,8 +5,10 @@ import os
 import random
 import sys
 import tempfile
+import time
 import uuid
 from contextlib import chdir, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import REGRADE, interleaved, stopwatch, timed
@@ -33,9 +35,9 @@ _AGGREGATE = """
 import json, sys, time
 from regrade import wiring
 from regrade.engine.aggregate import aggregate
-services, began = wiring.local().services, time.perf_counter()
+services, began = wiring.local().services, time.process_time()
 aggregate(services, sys.argv[1])
-print(json.dumps({"seconds": time.perf_counter() - began}))"""
+print(json.dumps({"seconds": time.process_time() - began}))"""
 
 
 def results(records, failing):
@@ -75,8 +77,14 @@ def command(*words):
         assert regrade(list(words)) == 0
 
 
+def cpu_seconds(action):
+    began = time.process_time()
+    action()
+    return {"cpu": time.process_time() - began}
+
+
 def steps(failures):
-    """Seconds for each step, on a run with as many passes as failures."""
+    """CPU seconds for each step, on a run with as many passes as failures."""
     services = wiring.local().services
     view = aggregate(services, stored(2 * failures, 0.5))
     run = view.run
@@ -88,12 +96,12 @@ def steps(failures):
     actions = {
         "one bare read": lambda: sum(1 for _ in view.results()),
         "grouping by cause": lambda: open_view(services, run),
-        **{name: lambda name=name: report(name) for name in services.reports},
+        **{name: partial(report, name) for name in services.reports},
         "analyze": lambda: command("analyze", "--run_id", run.id),
         "compare": lambda: command("compare", run.id, run.id),
     }
-    contenders = {name: lambda each=each: stopwatch(each) for name, each in actions.items()}
-    seconds = {name: each.wall for name, each in vars(interleaved(2, **contenders)).items()}
+    contenders = {name: partial(cpu_seconds, each) for name, each in actions.items()}
+    seconds = {name: each.cpu for name, each in vars(interleaved(2, **contenders)).items()}
     return seconds, services.files.link(f"{run.folder}/report.html")
 
 
@@ -121,7 +129,7 @@ def end_of_run(failing):
     done = timed([sys.executable, "-c", _AGGREGATE, stored(WHOLE_HISTORY, failing)])
     print(
         f"End of a run of {WHOLE_HISTORY:,} records, {failing:.0%} failing:"
-        f" {done['seconds']:.2f} s for totals, causes and reports, {done['mb']:.0f} MB at the peak"
+        f" {done['seconds']:.2f} CPU s for totals, causes and reports, {done['mb']:.0f} MB peak"
     )
 
 
@@ -129,7 +137,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["REGRADE_HOME"] = folder
         (small, _), (large, page) = map(steps, FAILURES)
-        print(f"{FAILURES[1]:,} failures: seconds, bare reads, and growth from a quarter as many")
+        print(f"{FAILURES[1]:,} failures: CPU time, bare reads, and growth from a quarter as many")
         for name, seconds in large.items():
             reads = seconds / large["one bare read"]
             print(f"  {name:<18} {seconds:5.2f} s {reads:5.1f} {seconds / small[name]:5.1f}x")

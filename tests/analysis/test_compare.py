@@ -57,8 +57,9 @@ def test_replays_are_described_and_an_accepted_change_is_not_called_fixed(replay
     second = replay(rows, says("mended")).report["run_id"]
     out = cli("compare", first, second).out
     assert "Newly failing: 1\n  broken  Response: broken  Answer: right  Recorded as" in out
-    assert "Fixed: 1\n  mended  Response: mended  Answer: right  In A: Recorded as" in out
+    assert "Fixed: 1\n  mended  (in A) Response: mended  Answer: right  Recorded as" in out
     assert "(accepted, revoked or stale): 1\n  accepted" in out
+    assert "later run" not in out and "later run" in cli("compare", second, first).out
     other = cli("compare", first, toy_run({"a": "passed"}))
     assert other.code == 2 and "no record in common" in other.err
     assert cli("compare", first, "nope").code == 2

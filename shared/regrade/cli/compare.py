@@ -82,6 +82,6 @@ def _about(entry: comparison.Entry) -> str:
             for name, pair in entry.measurements.items()
         )
     fields = islice((entry.fields or {}).items(), 2)
-    shown = [f"{name}: {console.printable(text, 40)}" for name, text in fields]
-    when = "In A: " * (entry.after in ("passed", comparison.ABSENT))
-    return "  ".join([*shown, when + console.printable(entry.message, 100)])
+    shown = [f"{name}: {console.printable(text, 40)}" for name, text in fields if text]
+    words = "  ".join([*shown, console.printable(entry.message, 100)])
+    return f"(in A) {words}" if entry.about_a else words

@@ -1,7 +1,7 @@
 """What differs between two runs of any one suite, record by record."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -36,8 +36,13 @@ class Entry(Struct, omit_defaults=True, gc=False):
     fields: dict[str, str] | None = None
     """The suite's description, for the first few of each list."""
 
+    @property
+    def about_a(self) -> bool:
+        """The message and fields are of the first run, where the trouble was."""
+        return self.before in TROUBLE and self.after not in TROUBLE and not self.measurements
 
-class _Before(NamedTuple):
+
+class _Before(Struct, gc=False):
     status: str
     source: str = ""
     message: str = ""
@@ -63,7 +68,7 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
         kept[1] += 1
         shared += before is not _NOT_THERE
         if name := _list_for(before, now):
-            message = records.message(now) if now.status != "passed" else before.message
+            message = records.message(now) if now.status in TROUBLE else before.message
             lists[name].append(Entry(now.id, now.source, before.status, now.status, message))
         if changed := _changed_measurements(before, now):
             entry = Entry(now.id, now.source, before.status, now.status, measurements=changed)
@@ -74,11 +79,14 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
         if before.status in TROUBLE
     ]
     _describe([entry for each in lists.values() for entry in each[:examples]], second, first)
+    caveats = [*_caveats(first, kept[0]), *_caveats(second, kept[1])]
+    if first.run.created_at > second.run.created_at:
+        caveats.append("A is the later run, so these are the changes of going back to B.")
     return {
         "in_both": shared,
         "only_in_a": len(earlier),
         "only_in_b": kept[1] - shared,
-        "caveats": [*_caveats(first, kept[0]), *_caveats(second, kept[1])],
+        "caveats": caveats,
         "counts": {name: len(each) for name, each in lists.items()},
         **lists,
     }
@@ -128,11 +136,9 @@ def _changed_measurements(
 
 
 def _describe(entries: list[Entry], second: RunView, first: RunView) -> None:
-    """From the second run or, for what it fixed or lacks, from the first."""
     wanted: dict[tuple[bool, str], list[Entry]] = {}
     for entry in entries:
-        from_first = entry.after not in TROUBLE and entry.before in TROUBLE
-        wanted.setdefault((from_first and not entry.measurements, entry.id), []).append(entry)
+        wanted.setdefault((entry.about_a, entry.id), []).append(entry)
     for from_first, view in ((False, second), (True, first)):
         left = sum(side == from_first for side, _ in wanted)
         for result, outcome in view.outcomes() if left else ():

@@ -2,7 +2,6 @@
 
 import math
 from array import array
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -54,7 +53,7 @@ class Rows:
     def __init__(self, view: RunView) -> None:
         self._view = view
         self._encode = msgspec.json.Encoder().encode
-        self._rows_of_cause: Counter[str] = Counter()
+        self._owed = {each.id: min(ROWS_PER_CAUSE, each.requests) for each in view.summary.causes}
         self._doubted = {doubt.record for doubt in view.summary.doubts}
         self._latencies = array("f")
         self.trouble, self.others = Room(*TROUBLE_ROOM), Room(*OTHER_ROOM)
@@ -80,14 +79,15 @@ class Rows:
         return {name: ordered[math.ceil(len(ordered) * n / 100) - 1] for name, n in shares.items()}
 
     def _line(self, result: Result, outcome: Outcome, ids: list[str]) -> str:
-        room, cause, owed = self.others, "", False
-        if outcome.status in TROUBLE:
-            room = self.trouble
-            if cause_of := self._view.summary.cause_of:
-                cause = cause_of(result, outcome)
-            self._rows_of_cause[cause] += 1
-            owed = self._rows_of_cause[cause] <= ROWS_PER_CAUSE or outcome.id in self._doubted
-        if room.full and not owed:
+        room = self.trouble if outcome.status in TROUBLE else self.others
+        fits = not room.full or outcome.id in self._doubted
+        cause, cause_of = "", self._view.summary.cause_of
+        if cause_of and room is self.trouble and (fits or self._owed):
+            cause = cause_of(result, outcome)
+        owed = self._owed.pop(cause, 0)
+        if owed > 1:
+            self._owed[cause] = owed - 1
+        if not (fits or owed):
             room.left_out += len(ids)
             return ""
         line = self._encode(self._row(result, outcome, ids, cause)).replace(b"<", b"\\u003c")

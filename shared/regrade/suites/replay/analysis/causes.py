@@ -195,7 +195,7 @@ def _is_contrast(outcome: Outcome) -> bool:
 def _traits(seen: Evidence) -> str:
     letters = seen.result.facets.get("traits", "?")
     # Submissions with one request may have been recorded differently, or accepted since.
-    expected = seen.expected
+    expected = seen.grades[0] if seen.grades else seen.expected
     return traits.grade_class(expected.grade) + letters[1:] if expected else letters
 
 

@@ -22,10 +22,12 @@ _GAPS = re.compile(r"\S*\.\.\.\S*(?: \S*\.\.\.\S*)*")
 
 
 class Evidence:
-    __slots__ = ("outcome", "result")
+    __slots__ = ("grades", "outcome", "result")
 
     def __init__(self, result: Result, outcome: Outcome) -> None:
         self.result, self.outcome = result, outcome
+        self.grades = self._grades() if outcome.status == "failed" else None
+        """What was expected and what the grader now gives, if those are why it failed."""
 
     @property
     def parts(self) -> wire.Parts:
@@ -49,10 +51,8 @@ class Evidence:
     def answer(self) -> Answer | None:
         return msgspec.convert(self.result.reply["answer"], Answer) if self.result.reply else None
 
-    @property
-    def grades(self) -> tuple[Expected, float] | None:
-        """What was expected and what the grader now gives, if those are why it failed."""
-        if self.outcome.status != "failed" or self.outcome.findings[0].type != GRADE_MISMATCH:
+    def _grades(self) -> tuple[Expected, float] | None:
+        if self.outcome.findings[0].type != GRADE_MISMATCH:
             return None
         expected, answer = self.expected, self.answer
         if expected is None or answer is None or answer.points is None:

@@ -4,6 +4,7 @@ Each request is one bit, and each condition an integer with the bits of the requ
 Requests count once however many students made them: a popular one is not more evidence.
 """
 
+import heapq
 import json
 import math
 from collections import Counter, defaultdict
@@ -14,11 +15,14 @@ from typing import NamedTuple
 from regrade.suites.replay.analysis import traits
 
 MAX_RULES = 12
+MAX_SHOWN = 160
 # Log-likelihood that a condition must gain, beyond what the best of its family gains by chance.
 MARGIN = 1.0
+# This many of the best conditions are each tried with a second.
+NARROWED = 12
 # A second condition must keep this share of the failures that the first one has.
-KEPT_BY_NARROWING = 0.9
-# And it must set aside this many passes, or it is a coincidence that lengthens the description.
+KEPT_BY_NARROWING = 0.8
+# Each of the two must set aside this many passes, or it only lengthens the description.
 DROPPED_BY_NARROWING = 5
 
 
@@ -28,11 +32,11 @@ class Condition(NamedTuple):
     value: str = ""
 
     def in_words(self) -> str:
-        name = self.name
+        name, value = (t if len(t) <= MAX_SHOWN else f"{t[:MAX_SHOWN]}..." for t in self[1:])
         return {
             "area": f"area {name}",
             "set": f"parameters `{name}`",
-            "value": f"`{name}={self.value}`",
+            "value": f"`{name}={value}`",
             "has": f"`{name}` is set",
             "lacks": f"`{name}` is not set",
             "trait": traits.in_words(name),
@@ -91,9 +95,11 @@ class Requests:
 
 
 class _Split(NamedTuple):
-    condition: Condition
+    rule: Rule
     failed: int
     passed: int
+    cost: float
+    """What the best rule of its form gains by chance: the log of how many such rules there are."""
 
 
 def rules(failures: Requests, passes: Requests, comparable: int) -> Iterator[Rule]:
@@ -104,50 +110,58 @@ def rules(failures: Requests, passes: Requests, comparable: int) -> Iterator[Rul
     known = {*failures.meeting, *passes.meeting}
     lacking = {Condition("lacks", each.name) for each in known if each.family == "has"}
     sizes = Counter(each.family for each in known | lacking)
-    sizes["value"] = sizes["has"] = sizes["lacks"] = sizes["value"] + 2 * sizes["has"]
-    # The set that a parameter is in must not win merely because sets are few.
-    sizes["set"] = max(sizes["set"], sizes["value"])
+    # No family may win a tie with a parameter merely by being smaller.
+    least = sizes["value"] + sizes["has"] + sizes["lacks"]
+    costs = {family: math.log(max(size, least)) for family, size in sizes.items()}
     splits = [
-        _Split(each, failures.bits(each), passes.bits(each))
+        _Split((each,), failures.bits(each), passes.bits(each), costs[each.family])
         for each in sorted({*failures.meeting, *lacking}, key=_preference)
     ]
     failed, passed = failures.every(), comparable
     for _ in range(MAX_RULES):
-        if not (best := _best(splits, sizes, failed, passed, 0)):
+        if not (best := _best(splits, failed, passed)):
             return
-        least = math.ceil(KEPT_BY_NARROWING * best.failed.bit_count())
-        narrower = _best(splits, sizes, best.failed, best.passed, least)
-        if narrower and (best.passed & ~narrower.passed).bit_count() < DROPPED_BY_NARROWING:
-            narrower = None
-        yield (best.condition, narrower.condition) if narrower else (best.condition,)
-        failed &= ~(narrower or best).failed
-        passed &= ~(narrower or best).passed
+        yield best.rule
+        failed &= ~best.failed
+        passed &= ~best.passed
 
 
 def _preference(condition: Condition) -> tuple[int, Condition]:
     return _PREFERRED.index(condition.family), condition
 
 
-def _best(
-    splits: list[_Split], sizes: Counter[str], failed: int, passed: int, least: int
-) -> _Split | None:
+def _best(splits: list[_Split], failed: int, passed: int) -> _Split | None:
     failures, passes = failed.bit_count(), passed.bit_count()
-    best, best_score = None, MARGIN
-    for condition, meets_failed, meets_passed in splits:
-        bad = (meets_failed & failed).bit_count()
-        if bad < max(least, 2):
-            continue
-        good = (meets_passed & passed).bit_count()
+
+    def score(split: _Split) -> float:
+        bad, good = split.failed.bit_count(), split.passed.bit_count()
         if bad * passes <= good * failures:
-            continue
+            return -math.inf
         gain = _fit(bad, good) + _fit(failures - bad, passes - good) - _fit(failures, passes)
-        score = gain - math.log(sizes[condition.family])
-        if score > best_score + 1e-9:
-            best, best_score = (
-                _Split(condition, meets_failed & failed, meets_passed & passed),
-                score,
-            )
-    return best
+        return gain - split.cost
+
+    singles = [
+        _Split(rule, meeting & failed, others & passed, cost)
+        for rule, meeting, others, cost in splits
+        if (meeting & failed).bit_count() > 1
+    ]
+    # The best pair need not start with the best single condition.
+    promising = heapq.nlargest(NARROWED, singles, key=score)
+    pairs = [pair for first in promising for pair in _narrowings(first, singles)]
+    best = max([*promising, *pairs], key=score, default=None)
+    return best if best and score(best) > MARGIN else None
+
+
+def _narrowings(first: _Split, singles: list[_Split]) -> Iterator[_Split]:
+    least = KEPT_BY_NARROWING * first.failed.bit_count()
+    for rule, meeting, others, cost in singles:
+        if (failed := first.failed & meeting).bit_count() < least:
+            continue
+        passed = first.passed & others
+        dropped = min(first.passed.bit_count(), others.bit_count()) - passed.bit_count()
+        if dropped >= DROPPED_BY_NARROWING:
+            both = tuple(sorted(first.rule + rule, key=_preference))
+            yield _Split(both, failed, passed, first.cost + cost)
 
 
 def _fit(bad: int, good: int) -> float:
