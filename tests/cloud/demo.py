@@ -57,7 +57,8 @@ def main():
             graders.grader_server(answer) as grader,
             cloud_system(env={"DATABASE_URL": url}) as system,
         ):
-            print("start, two workers and the aggregator are running from their bundles.\n")
+            print("start, two workers and the aggregator are running from their bundles.")
+            print("Every server is on this machine, so the links to Google will not open.\n")
             cloud, embedded = both_ways(
                 system, url, "--endpoint", grader.url, "--eval_function_name", name
             )

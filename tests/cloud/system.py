@@ -12,6 +12,7 @@ so share a system between tests.
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,11 @@ class Function:
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
             self.process = None
+            # gunicorn's child holds the port a moment longer, and would pass for the next instance.
+            with suppress(OSError):
+                while True:
+                    socket.create_connection(("127.0.0.1", self.port), 1).close()
+                    time.sleep(0.01)
 
 
 class System:

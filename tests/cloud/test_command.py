@@ -41,6 +41,7 @@ def test_the_gate_decides_the_exit_code_and_the_reports_come_home(cli, flags):
     done = cli(*flags(wrong=1), "--report_dir", "out")
     assert (done.code, done.report["failed"], done.report["passed"]) == (1, 1, 5)
     assert done.report["firestore_link"] in done.out
+    assert done.report["next_command"].startswith("GCP_PROJECT_ID=rig regrade analyze")
     assert {path.name for path in Path("out").iterdir()} == set(done.report["reports"])
     assert json.loads(Path("out/report_data.json").read_text())["verdict"] == "failed"
     assert cli(*flags(wrong=1), "--pass_threshold", 80).code == 0
@@ -74,7 +75,7 @@ def test_auto_is_refused_unless_the_ceiling_is_asked_for(cli, flags, system):
 def test_mistakes_are_told_before_anything_is_sent(cli, flags, system):
     for more, named in [
         (["--header", "api-key: plain"], "secret:ID"),
-        (["--cloud", "http://127.0.0.1.invalid/"], "https://"),
+        (["--cloud", "http://start.invalid/"], "https://"),
         (["--cloud", "regrade-start"], "cloud"),
     ]:
         done = cli(*flags(), *more)

@@ -179,6 +179,7 @@ def test_a_stalled_grader_costs_one_record_and_no_nack(system, request_for, grad
         system.records.urls[:] = [hurried.url]
         # A cold start would use up so short a deadline.
         system.wait(begin(system, request_for(query=history(1, response="'x0'"))))
+        grader.bodies.clear()
         run_id = begin(system, request_for(9, max_concurrency=1))
         state = system.wait(run_id)
         system.settle()
@@ -187,7 +188,7 @@ def test_a_stalled_grader_costs_one_record_and_no_nack(system, request_for, grad
         (str(i), "passed") for i in range(2, 10)
     ]
     assert {push.status for push in system.records.pushes} == {204}
-    assert len(grader.bodies) == 10
+    assert len(grader.bodies) == 9
 
 
 def test_a_message_that_cannot_be_read_is_dropped_without_a_nack(system, monkeypatch):

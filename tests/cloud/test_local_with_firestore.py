@@ -238,7 +238,8 @@ def test_the_old_tools_runs_open_and_are_never_green(old_runs, cli):
 
 def test_an_old_run_is_compared_with_a_new_one(old_runs, run, cli):
     run_id = run().report["run_id"]
-    assert cli("compare", "newer", run_id).code in (0, 1)
+    counts = cli("compare", "newer", run_id, "--json").json["counts"]
+    assert (counts["newly_failing"], counts["fixed"], counts["still_failing"]) == (0, 1, 2)
     store = wiring.local().services.store
     old, new = (
         {o.id: (r.key, r.facets["param_set"]) for r in results if r.request for o in r.outcomes}

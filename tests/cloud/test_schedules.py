@@ -2,9 +2,12 @@
 
 import json
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 from regrade.backends.embedded.store import SqliteStore
+from regrade.backends.google import queue
 from regrade.cloud import aggregator
 from regrade.engine import start as engine
 from regrade.engine.aggregate import open_view
@@ -13,7 +16,10 @@ from tests.cloud.simulation import Odds, World
 from tests.support.toy import STATUS_OF, ToySettings, ToySuite
 
 
-def test_a_thousand_schedules():
+def test_a_thousand_schedules(monkeypatch):
+    # Threads would take the schedule out of the seed's hands.
+    in_turn = nullcontext(SimpleNamespace(map=map))
+    monkeypatch.setattr(queue, "ThreadPoolExecutor", lambda workers: in_turn)
     store, seen = SqliteStore(Path(":memory:")), Counter()
     for seed in range(1000):
         try:

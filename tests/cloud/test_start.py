@@ -10,7 +10,12 @@ from regrade.cloud.protocol import MAX_REQUEST_BYTES
 from tests.cloud.conftest import report_of
 from tests.rig.faults import Faults
 
-NIGHTLY = {"X-CloudScheduler-JobName": "nightly", "X-CloudScheduler-ScheduleTime": "2027-01-02T03"}
+
+def night(day):
+    return {"X-CloudScheduler-JobName": "job", "X-CloudScheduler-ScheduleTime": f"{day}T03:00:00Z"}
+
+
+NIGHTLY = night("2025-01-02")
 
 
 def started(system, body, headers=None):
@@ -101,14 +106,14 @@ def test_unknown_paths_methods_and_runs_are_told_apart(running_system):
 
 
 def test_a_repeated_request_gives_the_same_run_and_another_does_not(system, request_for, grader):
-    body = request_for(3, idempotency_key="deploy-1")
+    body = request_for(1, idempotency_key="deploy-1")
     assert started(system, body) == (first := started(system, body))
-    assert started(system, request_for(3), NIGHTLY) == started(system, request_for(3), NIGHTLY)
+    assert started(system, request_for(1), NIGHTLY) == started(system, request_for(1), NIGHTLY)
     system.settle()
-    assert len(grader.bodies) == 6
-    next_night = {**NIGHTLY, "X-CloudScheduler-ScheduleTime": "2027-01-03T03"}
-    others = [started(system, {**body, "seed": 0.5}), started(system, body, next_night)]
-    assert len({first, *others, started(system, body, NIGHTLY)}) == 4
+    assert len(grader.bodies) == 2
+    nights = [NIGHTLY, night("2025-01-03"), night("2999-01-01"), night("2999-01-01")]
+    others = [started(system, body, headers) for headers in nights]
+    assert len({first, *others, started(system, {**body, "seed": 0.5})}) == 6
     assert system.post("/", request_for(3, run_id=first)).status_code == 409
 
 
@@ -116,9 +121,9 @@ def test_the_alert_sees_a_night_that_fails_and_one_that_is_refused(system, reque
     run_id = started(system, request_for(3, wrong=1), NIGHTLY)
     system.post("/", request_for(sql_limit=0), NIGHTLY)
     system.settle()
-    *_, refused, failed = system.logs(event="run_finished", trigger="scheduler", run_id=None) + (
-        system.logs(event="run_finished", trigger="scheduler", run_id=run_id)
-    )
+    alerts = {entry["run_id"]: entry for entry in system.logs(event="run_finished")}
+    refused, failed = alerts[None], alerts[run_id]
+    assert refused["trigger"] == failed["trigger"] == "scheduler"
     assert (refused["verdict"], refused["refused"]) == ("no_verdict", "sql_limit")
     assert failed["verdict"] == "failed"
 

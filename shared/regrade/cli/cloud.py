@@ -15,6 +15,7 @@ import msgspec
 
 from regrade.backends.embedded.files import FolderFiles
 from regrade.backends.embedded.runner import sigterm_as_ctrl_c
+from regrade.backends.google import credentials
 from regrade.cli.progress import ProgressDisplay
 from regrade.cloud import policy, protocol
 from regrade.cloud.protocol import RunState
@@ -156,6 +157,9 @@ def _see_through(
                 stream.write(cloud.report(state.run_id, name))
     if not report["complete"]:
         report["next_command"] += " --cloud URL"
+    elif report["next_command"] and not credentials.project():
+        # Other commands find a cloud run in Firestore.
+        report["next_command"] = f"GCP_PROJECT_ID={state.project} {report['next_command']}"
     links = {"firestore_doc_id": state.run_id, "firestore_link": state.links["console"]}
     return {**report, **links, "reports": state.reports}
 

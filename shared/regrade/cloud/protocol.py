@@ -51,6 +51,7 @@ class ResumeOptions(Endpoints, kw_only=True):
 
 class RunState(Struct):
     format_version: int
+    project: str
     run_id: str
     suite: str
     subject: str

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -18,7 +19,7 @@ from regrade.cloud.deployment import Deployment
 from regrade.engine import start as engine
 from regrade.engine.access import Access
 from regrade.engine.gate import EXIT_CODES
-from regrade.engine.run import FORMAT_VERSION, Run, Stop, checked_run_id
+from regrade.engine.run import FORMAT_VERSION, Run, Stop, checked_run_id, now
 from regrade.engine.services import Services
 from regrade.engine.settings import AUTO_CEILING, typed, validate
 from regrade.engine.suite import Suite
@@ -176,11 +177,21 @@ def _run_id(
         if deployment.services.store.run(checked_run_id(options.run_id)):
             raise Conflict(f"run_id: there is already a run {options.run_id}")
         return options.run_id
-    keys = [options.idempotency_key or request.headers.get("Idempotency-Key", "")]
-    # Without its time, a job's name would give every night the first night's verdict.
-    if all(schedule := [request.headers.get(name, "") for name in _SCHEDULER_HEADERS]):
-        keys += schedule
-    return protocol.run_id_for("".join(keys), body) if any(keys) else None
+    key = options.idempotency_key or request.headers.get("Idempotency-Key")
+    if _trigger(request) == "scheduler":
+        # Only its time tells one night from the next: any fixed key would repeat the first verdict.
+        key = _scheduled_call(request)
+    return protocol.run_id_for(key, body) if key else None
+
+
+def _scheduled_call(request: Request) -> str | None:
+    job, moment = (request.headers.get(name, "") for name in _SCHEDULER_HEADERS)
+    try:
+        ahead = datetime.fromisoformat(moment).astimezone(UTC) - now()
+    except (ValueError, OverflowError):
+        return None
+    # A job forced by hand may carry its next time, and must not take the place of that night's run.
+    return f"{job} {moment}" if ahead < timedelta(minutes=1) else None
 
 
 def _trigger(request: Request) -> str:
@@ -224,6 +235,7 @@ def _state(deployment: Deployment, request: Request, run: Run, status: int) -> R
     in_bucket = run.reports if run.trigger in CLOUD_TRIGGERS else []
     state = protocol.RunState(
         format_version=FORMAT_VERSION,
+        project=deployment.settings.project,
         run_id=run.id,
         suite=run.suite,
         subject=run.subject,
