@@ -16,6 +16,8 @@ from tests.support.graders import grader_server
 from tests.support.needs import reference_data, require
 
 os.environ["NO_GCE_CHECK"] = "true"
+# gRPC's fork handlers now and then crash a child process before it has started its program.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -70,6 +70,16 @@ def test_a_malformed_exclusion_breaks_nothing(sql, export):
     assert export().keys() & set(before) == set(before[1:])
 
 
+def test_text_ids_are_sampled_and_excluded_in_any_case(sql, export):
+    for table in ("Submission", "ResponseAreaCase", "InputSymbol"):
+        sql(f'ALTER TABLE "{table}" DROP CONSTRAINT "{table}_responseAreaId_fkey"')
+        sql(f'ALTER TABLE "{table}" ALTER "responseAreaId" TYPE text')
+    sql('ALTER TABLE "Submission" ALTER id TYPE text USING upper(id::text)')
+    before = list(export())
+    exclude([before[0].lower(), before[1]])
+    assert export().keys() & set(before) == set(before[2:])
+
+
 def test_a_failed_exclusion_lookup_is_never_ignored(sql, cli, grader, monkeypatch):
     def unreadable(*_):
         raise StorageError("The exclusions are unreadable.")

@@ -19,7 +19,8 @@ from regrade.suites.replay.spool import by_request
 
 def requests(settings: ReplaySettings, sampling: Sampling) -> Iterator[tuple[str, list[Group]]]:
     """Each sampled request's key and submissions. Leaves notes on what the sample covers."""
-    excluded = sampling.store.ledger("exclusions", settings.source).entries
+    listed = sampling.store.ledger("exclusions", settings.source).entries
+    excluded = {submission.lower() for submission in listed}
     source = _source(settings, excluded, sampling.store)
     by_coverage = settings.sampling == "coverage" and not settings.rerun
     limit = settings.sql_limit if by_coverage and settings.sql_limit != "all" else None

@@ -63,7 +63,7 @@ SELECT coalesce(json_object_agg(area, symbols), '{{}}')::text FROM (
 # Areas are given as an array: with a join, the planner reads submissions area by area.
 _ELIGIBLE = """
 "responseAreaId" = ANY (CAST(:areas AS {id}[])) AND grade IS NOT NULL
-AND "createdAt" >= CAST(:since AS timestamp) AND id <> ALL (CAST(:excluded AS {id}[]))"""
+AND "createdAt" >= CAST(:since AS timestamp) AND {folded} <> ALL (CAST(:excluded AS {id}[]))"""
 
 # The rows with the smallest seeded hash: no plan, and no other row, changes a row's place.
 _CHOSEN = """
@@ -147,7 +147,7 @@ class DatabaseHistory:
         """A condition on submissions, its values, and the areas that they lie in."""
         settings = self._settings
         excluded = _uuids(self._excluded) if id_type == "uuid" else list(self._excluded)
-        eligible = _ELIGIBLE.format(id=id_type)
+        eligible = _ELIGIBLE.format(id=id_type, folded="id" if id_type == "uuid" else "lower(id)")
         values = {"areas": areas, "since": settings.since, "excluded": excluded}
         if settings.submission_limit is None:
             return eligible, values, areas

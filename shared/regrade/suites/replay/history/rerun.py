@@ -27,7 +27,8 @@ class RerunHistory:
                 outcomes = [
                     outcome
                     for outcome in result.outcomes
-                    if outcome.status in ("failed", "errored") and outcome.id not in self._excluded
+                    if outcome.status in ("failed", "errored")
+                    and outcome.id.lower() not in self._excluded
                 ]
                 if not outcomes:
                     continue

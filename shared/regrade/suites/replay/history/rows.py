@@ -101,7 +101,7 @@ class RowHistory:
         response, answer = _response_and_answer(values)
         area = _text(values.get("area")).strip() or _area_named_after(params, answer)
         self.areas[area] = params.param_set
-        if submission in self._excluded or submission.lower() in self._excluded:
+        if submission.lower() in self._excluded:
             return None
         feedback = None if values.get("feedback") is None else _text(values["feedback"])
         return Group([submission], area, params, response, answer, grade, feedback, _error(values))
