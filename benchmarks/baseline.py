@@ -26,7 +26,8 @@ SELECT s.id, s.submission, s.answer::jsonb AS answer, s.grade::int::boolean AS g
                    'answer', c.answer::jsonb, 'params', coalesce(c.params, '{}'),
                    'feedback', c.feedback, 'mark', c.mark::int)), '[]')
         FROM "ResponseAreaCase" c WHERE c."responseAreaId" = a.id) AS cases,
-       coalesce(jsonb_object_agg(y.code, jsonb_build_object('latex', y.symbol, 'aliases', y.aliases))
+       coalesce(jsonb_object_agg(y.code,
+                                 jsonb_build_object('latex', y.symbol, 'aliases', y.aliases))
                 FILTER (WHERE y.code IS NOT NULL), '{}') AS symbols
 FROM "Submission" s
 JOIN "ResponseArea" a ON a.id = s."responseAreaId"

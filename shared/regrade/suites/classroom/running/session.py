@@ -140,21 +140,27 @@ async def open_session(
     )
     pipe = asyncio.subprocess.PIPE
     # In its own session, Ctrl-C reaches only us, and cannot pass for a student's crash.
-    process = await asyncio.create_subprocess_exec(
-        *wrapper,
-        *(PYTHON, "-I", "-S", "-c", load),
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        cwd=folder,
-        env=env,
-        start_new_session=True,
+    starting = asyncio.create_task(
+        asyncio.create_subprocess_exec(
+            *wrapper,
+            *(PYTHON, "-I", "-S", "-c", load),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=folder,
+            env=env,
+            start_new_session=True,
+        )
     )
-    assert process.stdin
     try:
+        # Cancelled half-way, asyncio kills bubblewrap and then waits for ever on its orphan.
+        process = await asyncio.shield(starting)
+        assert process.stdin
         process.stdin.write(code)
         yield Session(process, memory_mb)
     finally:
+        process = await starting
+        assert process.stdin
         process.stdin.close()
         try:
             await asyncio.wait_for(process.wait(), GRACE_SECONDS)
