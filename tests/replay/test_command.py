@@ -176,3 +176,45 @@ def test_the_demo_catches_its_bug_and_exits_0(cli):
     assert (done.code, done.report["verdict"]) == (0, "failed")
     assert (done.report["failed"], done.report["errored"]) == (53, 0)
     assert all(Path(link).is_file() for link in done.report["reports"].values())
+
+
+def test_the_demo_says_so_once_its_changes_are_accepted(cli, caplog):
+    groups = [cause["id"] for cause in cli("demo").report["causes"]]
+    assert cli("accept", "--eval_function_name", "demoQuantities", "--group", *groups).code == 0
+    caplog.clear()
+    done = cli("demo")
+    assert (done.code, done.report["verdict"]) == (0, "passed")
+    assert "let the release through" in caplog.text
+    assert "hold the release" not in caplog.text
+
+
+@pytest.mark.parametrize("path", ["answer-checker", "f?show=feedback", "f?want=verdict"])
+def test_an_endpoint_that_shares_words_with_a_stored_reply_spoils_nothing(
+    replay, cli, grader, path
+):
+    url = f"{grader.url.rstrip('/')}/{path}"
+    grader.answer = lambda _: (200, {"result": {"is_correct": True, "feedback": f"at {url}"}})
+    done = replay([submission(grade=0)], "--endpoint", url)
+    assert done.report["directions"] == {"was incorrect, now correct": 1}
+    assert cli("accept", "--eval_function_name", "f", "--ids", "s0").code == 0
+    [entry] = wiring.local().services.store.ledger("acceptances", "f").entries.values()
+    assert entry["feedback"].endswith("[redacted]")
+
+
+def test_earlier_green_reports_do_not_stay_in_the_report_dir(replay):
+    assert replay([submission()], "--report_dir", "out").code == 0
+    Path("out/mine.txt").touch()
+    assert replay([submission(grade="?")], "--report_dir", "out").code == 2
+    assert [path.name for path in Path("out").iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"), [("report_dir", "history.jsonl"), ("since", "0001-01-01T00:00+05:00")]
+)
+def test_a_value_that_cannot_be_used_is_refused_before_any_request(replay, grader, flag, value):
+    done = replay([submission()], f"--{flag}", value)
+    assert (done.code, flag in done.err, grader.bodies) == (2, True, [])
+
+
+def test_any_number_of_runs_can_be_asked_for(cli):
+    assert cli("runs", "--limit", 10**20).code == 0

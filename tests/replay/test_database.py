@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -214,6 +215,11 @@ def query(cli, grader, sql):
 ONE_ROW = "SELECT 1 AS id, 'x' AS response, 'x' AS answer, true AS grade"
 
 
+def test_a_querys_columns_are_named_as_freely_as_a_files(query, grader):
+    done = query(f"""{ONE_ROW}, '{{"rtol": 1}}' AS "gradeParams", 'other' AS submission""")
+    assert (done.code, grader.payloads[0]["params"]["rtol"]) == (0, 1)
+
+
 def test_the_users_own_query_is_replayed(query, grader):
     done = query("""
         -- 100% of :everything
@@ -255,6 +261,19 @@ def test_an_unreachable_database_is_no_verdict(cli, grader, monkeypatch):
     done = cli("run", "--endpoint", grader.url, *FUNCTION)
     assert (done.code, "Connection refused" in done.out) == (3, True)
     assert "hunter22" not in done.out + done.err
+
+
+def test_a_port_that_never_answers_does_not_get_a_statements_time(cli, grader, monkeypatch):
+    monkeypatch.setattr("regrade.suites.replay.history.connection.LOGIN_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("DATABASE_URL", f"postgres://u@127.0.0.1:{silent.getsockname()[1]}/d")
+        done = cli("run", "--endpoint", grader.url, *FUNCTION)
+    assert (done.code, "timed out" in done.out) == (3, True)
+
+
+def test_a_statement_may_take_longer_than_logging_in(query, monkeypatch):
+    monkeypatch.setattr("regrade.suites.replay.history.connection.LOGIN_SECONDS", 1.0)
+    assert query(f"{ONE_ROW}, pg_sleep(1.1)").code == 0
 
 
 PASSWORD = "p%41@ss:/ word#"

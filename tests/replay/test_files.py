@@ -154,3 +154,26 @@ def test_exporting_twice_does_not_decode_twice(cli):
     once = Path("history.jsonl").read_text()
     cli("export", "--eval_function_name", "f", "--from_file", "history.jsonl")
     assert Path("history.jsonl").read_text() == once
+
+
+@pytest.mark.parametrize("none", ["NULL", "null", "\\N", "None", "false", "0", "{}"])
+def test_a_cell_that_means_no_error_excuses_no_exception(cli, grader, none):
+    Path("in.csv").write_text(f"id,response,answer,grade,error\na,x(,x,0,{none}\n")
+    done = cli(*run_flags(grader.url, "in.csv"))
+    assert (done.code, done.report["directions"]) == (1, {"now an exception": 1})
+
+
+@pytest.mark.parametrize("null", ["NULL", "\\N"])
+def test_a_database_clients_csv_is_read(read, null):
+    rows = read(f"id,response,answer,grade,params\na,{null},x,t,{null}\nb,x,x,f,\nc,x,x,{null},\n")
+    assert rows == {"a": (null, "x", 1, {}), "b": ("x", "x", 0, {})}
+
+
+def test_an_export_never_replaces_the_history_that_it_reads(cli):
+    before = Path(write_history(distinct(101))).read_text()
+    done = cli("export", "--eval_function_name", "f", "--from_file", "history.jsonl")
+    assert (done.code, Path("history.jsonl").read_text()) == (2, before)
+
+
+def test_a_total_row_is_no_submission(read):
+    assert read(CSV + "Total,,,1.5,\n") == ROWS

@@ -205,6 +205,22 @@ def test_a_change_that_production_shares_is_stale_history(replay, grader, serve)
     }
     assert {payload["response"] for payload in production.payloads} == {"x0", "x1", "x2"}
     assert not any("api-key" in request.headers for request in production.requests)
+    assert "1 failed with no usable answer from the baseline" in done.out
+
+
+@pytest.mark.parametrize(("graded", "code"), [((), 3), (("x0",), 0)])
+def test_two_graders_that_refuse_everything_have_checked_nothing(
+    replay, grader, serve, graded, code
+):
+    def rule(response, *_):
+        if response not in graded:
+            raise ValueError("The request has the wrong shape.")
+        return False, ""
+
+    grader.answer = following(rule)
+    done = replay(distinct(3), "--baseline_endpoint", serve(following(rule)).url, "--sql_limit", 3)
+    assert (done.code, done.report["counts"]) == (code, {"stale": 3})
+    assert ("rules out" in done.out) == (code == 0)
 
 
 def test_the_endpoint_cannot_be_its_own_baseline(replay, grader):
@@ -215,6 +231,7 @@ def test_the_endpoint_cannot_be_its_own_baseline(replay, grader):
 RIGHT, WRONG = Answer("verdict", 1.0, True), Answer("verdict", 0.0, True)
 RAISES = Answer("exception", message="Raised.", detail="one thing")
 RAISES_ANOTHER = Answer("exception", message="Raised.", detail="another")
+BROKEN = Answer("exception", message="Raised.", detail="No module named sympy")
 GARBLED = Answer("malformed", problem="Missing API Field")
 
 
@@ -229,6 +246,7 @@ def accepted(answer, recorded):
         (Expected(1), Exchange(WRONG, baseline=WRONG), ("passed", "stale")),
         (Expected(1), Exchange(RAISES, baseline=RAISES_ANOTHER), ("failed",)),
         (Expected(1), Exchange(RAISES, baseline=WRONG), ("failed",)),
+        (Expected(1), Exchange(BROKEN, baseline=BROKEN), ("failed",)),
         (Expected(1), Exchange(WRONG, baseline=RAISES), ("failed",)),
         (Expected(1), Exchange(GARBLED, baseline=GARBLED), ("failed",)),
         (Expected(1), Exchange(WRONG, again=RIGHT, baseline=WRONG), ("failed", "flaky")),
@@ -278,3 +296,10 @@ def test_the_bounds_on_points():
     assert not same_grade(0, 2e-9)
     assert from_mued(points(1e15), lambda _: None).kind == "malformed"
     assert from_mued(points(10**400), lambda _: None).kind == "malformed"
+
+
+@pytest.mark.parametrize(("grades", "code"), [((0, 1, 10, 10), 3), ((0, 1, 2, 0.5), 0)])
+def test_skipping_every_full_mark_is_not_green(replay, grades, code):
+    rows = [submission(n, f"x{n}", f"x{n}" if g else "y", g) for n, g in enumerate(grades)]
+    done = replay(rows)
+    assert (done.code, done.report["skipped"]) == (code, 2)

@@ -60,3 +60,18 @@ def test_the_request_key_is_the_documented_one(replay):
     run_id = replay([submission(0, "é", [1, 2], grade_params={"rtol": 0.1})]).report["run_id"]
     [commit] = wiring.local().services.store.commits(run_id)
     assert commit.results[0].key == key
+
+
+def test_a_sample_with_unanswered_records_rules_nothing_out(replay, grader):
+    answer = grader.answer
+    grader.answer = lambda sent: (404, {}) if sent["response"] == "x0" else answer(sent)
+    done = replay(distinct(4), "--sql_limit", 4, "--pass_threshold", 50)
+    assert (done.code, done.report["errored"]) == (0, 1)
+    assert "change_rate_interval" not in done.report
+
+
+def test_a_rerun_says_that_exclusions_apply(replay, cli, grader):
+    first = replay([submission(0, grade=0), submission(1, grade=0)])
+    cli("exclusions", "--eval_function_name", "f", "add", "--ids", "s0")
+    again = cli("run", "--endpoint", grader.url, "--rerun", first.report["run_id"])
+    assert (again.report["sampled"], "on the exclusion list" in again.out) == (1, True)

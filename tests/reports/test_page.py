@@ -89,9 +89,16 @@ def test_any_suite_gets_its_panels_and_details_and_no_green_without_a_verdict(mo
         assert "rgb(23, 120, 74)" not in painted
 
 
-@pytest.mark.parametrize(("mode", "path"), [("legacy", "/"), ("mued", "/evaluate/")])
+@pytest.mark.parametrize(
+    ("mode", "path", "called"),
+    [
+        ("legacy", "/", "/"),
+        ("mued", "/evaluate/", "/evaluate"),
+        ("mued", "/f/?k=a/b", "/f/evaluate?k=a/b"),
+    ],
+)
 def test_the_curl_command_repeats_the_request_and_holds_no_endpoint(
-    replay, serve, tmp_path, mode, path
+    replay, serve, tmp_path, mode, path, called
 ):
     first, again = serve(following(says())), serve(following(says()))
     secret = f"{first.url.rstrip('/')}/a-very-secret-path"
@@ -103,7 +110,7 @@ def test_the_curl_command_repeats_the_request_and_holds_no_endpoint(
     environment = {"PATH": os.environ["PATH"], "ENDPOINT": origin + path}
     subprocess.run(["sh", "-c", row.command], env=environment, check=True, capture_output=True)
     assert again.bodies == first.bodies[:1]
-    assert again.requests[0].path == (path.rstrip("/") or "/")
+    assert again.requests[0].raw_path == called
     assert not (tmp_path / "ran").exists()
 
 

@@ -43,7 +43,14 @@ def main(args: argparse.Namespace) -> int:
         )
         access = {"target": Endpoint(url)}
         exit_code = locally(runner, lambda w: runner.run(ReplaySuite(settings), access, w), args)
-    log.info("\nIn CI, `regrade run` would exit %s here and hold the release.", exit_code)
+    if exit_code:
+        log.info("\nIn CI, `regrade run` would exit %s here and hold the release.", exit_code)
+    else:
+        log.info(
+            "\nEvery change has been accepted or excluded, so in CI `regrade run` would exit 0 and"
+            " let the release through.\nTo see them again, run the demo in another folder, or with"
+            " another REGRADE_HOME."
+        )
     # Catching the regression is the demo's success.
     return 0 if exit_code == 1 else exit_code
 

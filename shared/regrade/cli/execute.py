@@ -19,8 +19,8 @@ from regrade.engine.model import CATEGORIES
 from regrade.engine.settings import AUTO_CEILING
 from regrade.engine.suite import Suite
 from regrade.engine.view import RunView
-from regrade.errors import RegradeError
-from regrade.reports import console, data, findings
+from regrade.errors import RegradeError, UsageError
+from regrade.reports import REPORTS, console, data, findings
 
 Data = dict[str, Any]
 
@@ -61,6 +61,16 @@ def reporting() -> Iterator[None]:
     except RegradeError as error:
         _save(data.failure_data(str(error), error.exit_code))
         raise
+
+
+def clear_reports(folder: Path) -> None:
+    """An earlier run's green copies must not stand for a run that ends without reports."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in REPORTS:
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"report_dir: cannot use {folder} as a folder: {error.strerror}") from None
 
 
 def execute(
@@ -126,7 +136,6 @@ def _save(report: Data) -> None:
 
 
 def _copy(links: dict[str, str], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for name, source in links.items():
         if Path(source).is_dir():
             shutil.copytree(source, folder / name, dirs_exist_ok=True)

@@ -1,6 +1,7 @@
 """Save a sample of history as JSON Lines, so that `run --from_file` needs no database access."""
 
 import argparse
+import shlex
 from pathlib import Path
 from typing import NoReturn
 
@@ -35,6 +36,8 @@ def main(args: argparse.Namespace) -> int:
     if not is_json_lines(args.output):
         raise UsageError("output: the name must end in .jsonl")
     settings = read_replay_settings(args)
+    if settings.from_file and Path(settings.from_file).resolve() == args.output.resolve():
+        raise UsageError(f"output: {args.output} is the history being read; name another file")
     sampling = Sampling(wiring.local().services.store, {}, _no_http)
     count = 0
     with write_whole(args.output) as stream:
@@ -50,8 +53,8 @@ def main(args: argparse.Namespace) -> int:
         print(f"Saved {count:,} submissions to {args.output} (seed {settings.seed}).")
         print("The file holds students' work; share it with care.")
         print(
-            f"Next:    regrade run --from_file {args.output} --sql_limit all"
-            f" --eval_function_name {settings.eval_function_name} --endpoint URL"
+            f"Next:    regrade run --from_file {shlex.quote(str(args.output))} --sql_limit all"
+            f" --eval_function_name {shlex.quote(settings.eval_function_name)} --endpoint URL"
         )
     return 0
 

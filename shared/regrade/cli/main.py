@@ -76,6 +76,10 @@ def _dispatch(argv: list[str]) -> int:
     command.add_arguments(parser)
     try:
         args = parser.parse_args(argv[1:])
+        if name in GATED and args.report_dir:
+            from regrade.cli.execute import clear_reports
+
+            clear_reports(args.report_dir)
         # A student's repository is the working directory of `grade`, and must not configure it.
         if name != "grade":
             load_env_file()

@@ -1,6 +1,7 @@
 """List runs, newest first, or delete runs with all the students' work that they hold."""
 
 import argparse
+import sys
 from typing import Any
 
 from regrade import wiring
@@ -31,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
         return _delete(runner, args.delete)
     if args.limit < 1:
         raise UsageError("limit: expected a whole number from 1")
-    runs = runner.services.store.runs(subject=args.subject, limit=args.limit)
+    runs = runner.services.store.runs(subject=args.subject, limit=min(args.limit, sys.maxsize))
     rows = [_describe(runner, run) for run in runs]
     if args.json:
         print_json(rows)

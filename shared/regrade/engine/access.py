@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import cache
+from typing import Any, Literal, get_origin
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
@@ -95,19 +96,43 @@ class Scrubber:
         if isinstance(value, str):
             return self._hidden(value)
         if isinstance(value, dict):
-            return {self(key): self(item) for key, item in value.items()}
+            return {self._without_whole(key): self(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self(item) for item in value]
         return value
 
-    def _hidden(self, text: str) -> str:
+    def within(self, typed: Any, plain: Any) -> Any:
+        """Scrub `plain`, the JSON form of `typed`, but not a struct's own names and constants.
+
+        An endpoint such as `/answer-checker?show=feedback` must not make a reply unreadable.
+        """
+        if not (isinstance(typed, Struct) and isinstance(plain, dict)):
+            return self(plain)
+        return plain | {
+            key: self.within(getattr(typed, name), plain[key])
+            for name, key in _open_fields(type(typed))
+            if key in plain
+        }
+
+    def _without_whole(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
+        return text
+
+    def _hidden(self, text: str) -> str:
+        text = self._without_whole(text)
+        for secret in self._secrets:
             # An excerpt can end in the middle of a secret.
             cut = text.rfind(secret[:_SHORTEST_SECRET])
             if cut >= 0 and secret.startswith(text[cut:]):
                 text = text[:cut] + HIDDEN
         return text
+
+
+@cache
+def _open_fields(kind: type[Struct]) -> list[tuple[str, str]]:
+    fields = msgspec.structs.fields(kind)
+    return [(f.name, f.encode_name) for f in fields if get_origin(f.type) is not Literal]
 
 
 def _secrets(endpoint: Endpoint) -> Iterable[str]:

@@ -59,11 +59,11 @@ class Player:
         stored = _encode(result)
         result = _decode(stored)
         if self._scrub.finds(stored):
-            self._hide_secrets(result)
+            self._hide_secrets(result, reply)
         return result, len(stored)
 
-    def _hide_secrets(self, result: Result) -> None:
-        result.reply = self._scrub(result.reply)
+    def _hide_secrets(self, result: Result, reply: Any) -> None:
+        result.reply = self._scrub.within(reply, result.reply)
         for outcome in result.outcomes:
             outcome.reason = self._scrub(outcome.reason)
             for finding in outcome.findings:

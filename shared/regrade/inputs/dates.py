@@ -28,4 +28,7 @@ def parse_moment(text: str) -> datetime:
 
 
 def zoneless_utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    try:
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except OverflowError:
+        raise ValueError(f"{moment.isoformat()} is out of range") from None

@@ -37,22 +37,29 @@ def read_rows(
     parse_line: Callable[[str], Any] = jsontext.parse,
 ) -> Iterator[Row]:
     """Column names match whatever their case and punctuation. Empty rows are passed over."""
+    rename = renamer((*required, *optional), aliases)
+    if is_json_lines(path):
+        return _json_rows(path, required, rename, parse_line)
+    return _csv_rows(path, required, {*required, *optional}, rename)
+
+
+def renamer(
+    wanted: Sequence[str], aliases: Mapping[str, str] | None
+) -> Callable[[tuple[str, ...]], list[str]]:
+    """Gives columns the names asked for. Others keep their own."""
     known = {_folded(alias): name for alias, name in (aliases or {}).items()}
-    known |= {_folded(name): name for name in (*required, *optional)}
-    exact = {*required, *optional}
+    known |= {_folded(name): name for name in wanted}
 
     @lru_cache(maxsize=64)
     def rename(columns: tuple[str, ...]) -> list[str]:
         names = [known.get(_folded(column), column) for column in columns]
         # A column spelt exactly as asked wins over one that only resembles it.
         return [
-            column if column in exact or name in columns else name
+            column if column in wanted or name in columns else name
             for column, name in zip(columns, names, strict=True)
         ]
 
-    if is_json_lines(path):
-        return _json_rows(path, required, rename, parse_line)
-    return _csv_rows(path, required, exact, rename)
+    return rename
 
 
 def _folded(name: str) -> str:

@@ -108,7 +108,8 @@ def _is_new_crash(answer: Answer, error: dict[str, Any]) -> bool:
 def _shared(answer: Answer, baseline: Answer | None) -> bool:
     if baseline is None or answer.kind == "malformed" or not answer.agrees_with(baseline):
         return False
-    return answer.error_text == baseline.error_text
+    # Two broken deployments, such as two that have lost one service, say nothing about history.
+    return answer.error_text == baseline.error_text and not _is_new_crash(answer, {})
 
 
 def _feedback_warnings(expected: Expected, answer: Answer) -> tuple[Finding, ...]:

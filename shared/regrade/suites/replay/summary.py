@@ -7,9 +7,10 @@ from typing import Any
 
 from regrade.engine.gate import wilson
 from regrade.engine.view import RunView, Summary
+from regrade.suites.replay.analysis import traits
 from regrade.suites.replay.analysis.causes import Causes
-from regrade.suites.replay.analysis.evidence import EXCEPTION
-from regrade.suites.replay.judge import PARTIAL_MARK
+from regrade.suites.replay.analysis.evidence import EXCEPTION, Evidence
+from regrade.suites.replay.judge import PARTIAL_MARK, Expected
 from regrade.suites.replay.settings import ReplaySettings
 
 
@@ -34,10 +35,53 @@ def summarise(settings: ReplaySettings, view: RunView) -> Summary:
         _explain(settings, view, summary)
     if tally.skipped:
         summary.lines.append(f"{tally.skipped:,} skipped: {PARTIAL_MARK}.")
+        if view.closing.verdict == "passed" and _on_another_scale(view):
+            summary.unchecked = (
+                "The history's marks go above 1, so its correct submissions were skipped. Divide"
+                " each grade by the full mark, or use --api_mode mued."
+            )
     summary.lines += _counted(tally.counts)
+    if tally.failed and "baseline" in view.run.endpoints and (count := _not_compared(view)):
+        summary.lines.append(
+            f"{count:,} failed with no usable answer from the baseline, so may be stale history;"
+            " check --baseline_endpoint and --baseline_header."
+        )
+    if "stale" in tally.counts and not settings.rerun and _only_exceptions(view):
+        summary.unchecked = (
+            "Nothing was graded: the grader raised an exception for every request, as the baseline"
+            " did. Check --api_mode and the parameters."
+        )
+    if exclusions := view.run.notes.get("exclusions"):
+        summary.lines.append(f"{exclusions:,} submissions are on the exclusion list.")
     if not settings.rerun:
-        summary.lines += _reach(settings, view, summary.data)
+        summary.lines += _reach(settings, view, summary)
     return summary
+
+
+def _on_another_scale(view: RunView) -> bool:
+    """Whether marks above 1 outnumber marks of 1, as they do where the full mark is 10."""
+    lead = 0
+    for result, outcome in view.outcomes():
+        if outcome.expected:
+            grade = Expected(*outcome.expected).grade
+            lead += (grade > 1) - (grade == 1)
+        else:
+            lead -= result.facets["traits"].startswith(traits.CORRECT)
+    return lead > 0
+
+
+def _not_compared(view: RunView) -> int:
+    count = 0
+    for result, outcome in view.outcomes():
+        exchange = Evidence(result, outcome).exchange if outcome.status == "failed" else None
+        if exchange and exchange.answer.kind != "malformed":
+            count += not exchange.baseline or exchange.baseline.kind == "malformed"
+    return count
+
+
+def _only_exceptions(view: RunView) -> bool:
+    answers = (Evidence(*each).answer for each in view.outcomes() if each[1].status != "errored")
+    return all(answer and answer.kind == "exception" for answer in answers)
 
 
 def _explain(settings: ReplaySettings, view: RunView, summary: Summary) -> None:
@@ -91,12 +135,14 @@ def _counted(counts: dict[str, int]) -> Iterator[str]:
     yield from (f"{counts[name]:,} {text}." for name, text in sentences.items() if name in counts)
 
 
-def _reach(settings: ReplaySettings, view: RunView, data: dict[str, Any]) -> Iterator[str]:
-    notes, tally = data["coverage"], view.closing.tally
+def _reach(settings: ReplaySettings, view: RunView, summary: Summary) -> Iterator[str]:
+    notes, tally = summary.data["coverage"], view.closing.tally
     judged = tally.passed + tally.failed
-    if settings.submission_limit == view.closing.sampled and judged and not view.closing.not_run:
+    # Records that got no answer may be the very ones that would change.
+    answered = judged and judged == view.closing.denominator and not summary.unchecked
+    if settings.submission_limit == view.closing.sampled and answered:
         low, high = wilson(tally.failed, judged)
-        data["change_rate_interval"] = [100 * low, 100 * high]
+        summary.data["change_rate_interval"] = [100 * low, 100 * high]
         if tally.failed:
             yield f"Across the whole history, {low:.2%} to {high:.2%} would change (95% interval)."
         else:
@@ -107,7 +153,5 @@ def _reach(settings: ReplaySettings, view: RunView, data: dict[str, Any]) -> Ite
             f" areas, {notes['param_sets'] - notes['param_sets_tested']:,} of"
             f" {notes['param_sets']:,} parameter sets."
         )
-    if notes.get("exclusions"):
-        yield f"{notes['exclusions']:,} submissions are on the exclusion list."
     since = f", submissions since {settings.since}" if settings.since else ""
     yield f"Seed {settings.seed}{since}."

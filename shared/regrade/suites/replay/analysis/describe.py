@@ -10,7 +10,8 @@ from regrade.suites.replay.settings import ApiMode
 
 _CURL = {
     "legacy": 'curl -sS "$ENDPOINT"',
-    "mued": 'base="${ENDPOINT%/}"; curl -sS "${base%/evaluate}/evaluate"',
+    "mued": 'url="${ENDPOINT%%[?]*}"; base="${url%/}";'
+    ' curl -sS "${base%/evaluate}/evaluate${ENDPOINT#"$url"}"',
 }
 
 

@@ -12,6 +12,7 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, event, exc, mak
 from regrade.errors import RegradeError, UsageError
 
 CONNECT_SECONDS = 5.0
+LOGIN_SECONDS = 15.0
 STATEMENT_SECONDS = 300.0
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 # SQLSTATE classes that no retry mends: login, unknown database, bad SQL, and a refused write.
@@ -67,9 +68,12 @@ def snapshot(env: Mapping[str, str]) -> Iterator[Connection]:
             return pg8000.Connection(**options)
         # pg8000 has one timeout for connecting and for reading; only reading may take long.
         sock = socket.create_connection((host, port), CONNECT_SECONDS)
-        sock.settimeout(seconds + CONNECT_SECONDS)
+        sock.settimeout(LOGIN_SECONDS)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return pg8000.Connection(sock=sock, **options)
+        opened = pg8000.Connection(sock=sock, **options)
+        # With TLS this is no longer `sock`.
+        opened._usock.settimeout(seconds + CONNECT_SECONDS)
+        return opened
 
     try:
         with engine.connect() as connection:

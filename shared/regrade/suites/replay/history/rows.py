@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +37,31 @@ ALIASES = {
     "params": "grade_params",
 }
 _WORDS = {"true": 1.0, "false": 0.0, "correct": 1.0, "incorrect": 0.0, "yes": 1.0, "no": 0.0}
+_WORDS |= {"t": 1.0, "f": 0.0}
+# How database clients write a null in CSV.
+_NULLS = ("", "NULL", "null", "\\N", "[null]", "(null)", "<null>")
+# Any other text would count as a recorded exception, and so excuse a new one.
+_NO_ERROR = ("", "null", "none", "nan", "n/a", "na", "-", "false", "f", "no", "0", "{}", "[]", '""')
 
 
 def file_rows(path: Path) -> Iterator[Row]:
     rows = read_rows(path, REQUIRED, OPTIONAL, ALIASES, jsontext.parse_exact)
-    return rows if is_json_lines(path) else map(_from_cells, rows)
+    return rows if is_json_lines(path) else map(_from_cells, filterfalse(_is_total, rows))
+
+
+def _is_total(row: Row) -> bool:
+    """The row that a spreadsheet puts under a table."""
+    label, response, answer = (row.values[name].strip() for name in ("id", "response", "answer"))
+    return not (response or answer) and label.lower() in ("total", "totals", "sum")
 
 
 def _from_cells(row: Row) -> Row:
-    """CSV has no null: outside the response and the answer, an empty cell stands for it."""
-    kept = {k: v for k, v in row.values.items() if v.strip() or k in ("response", "answer")}
+    """CSV has no null: outside the response and the answer, one of `_NULLS` stands for it."""
+    kept = {
+        name: cell
+        for name, cell in row.values.items()
+        if cell.strip() not in _NULLS or name in ("response", "answer")
+    }
     return Row(row.where, kept)
 
 
@@ -166,8 +182,7 @@ def _grade(value: Any) -> float | None:
 
 
 def _error(values: dict[str, Any]) -> dict[str, Any] | None:
-    if error := values.get("error"):
-        text = _text(error)
+    if (text := _text(values.get("error"))).strip().lower() not in _NO_ERROR:
         return recorded_error(jsontext.parse(text) if text.startswith('{"') else text)
     if '"error"' not in (text := _text(values.get("raw_response"))):
         return None
