@@ -11,8 +11,9 @@ HOSTS = {"127.0.0.1": ["key", "url", "unset"], "localhost": ["others-key"]}
 
 
 @pytest.fixture(scope="session")
-def running_system(corpus_url):
-    env = {"DATABASE_URL": corpus_url}
+def running_system(postgres, history_db):
+    """Not on the corpus: Cloud Build has none, and would skip these tests and then deploy."""
+    env = {"DATABASE_URL": postgres.url(history_db)}
     with cloud_system(secrets=SECRETS, allowed_hosts=HOSTS, env=env, patience=0.003) as system:
         yield system
 

@@ -13,7 +13,7 @@ from regrade.engine.aggregate import open_view
 from tests.cloud.system import cloud_system
 from tests.support import corpus, graders
 from tests.support.needs import ROOT
-from tests.support.postgres import postgres
+from tests.support.postgres import postgres, programs
 
 CORPUS = ROOT.parent / "shared" / "data" / "graders"
 
@@ -24,11 +24,11 @@ def results(services, run):
     return sorted(msgspec.json.encode(msgspec.structs.replace(each, ms=None)) for each in found)
 
 
-def both_ways(system, database_url, *flags):
+def both_ways(system, start_url, database_url, *flags):
     """The results of a cloud run and of an embedded one. Sets variables, and writes here."""
     flags = ["run", *flags, "--sql_limit", "all", "--max_error_threshold", "1.0", "--seed", "0.5"]
     os.environ["DATABASE_URL"] = database_url
-    regrade([*flags, "--cloud", system.url])
+    regrade([*flags, "--cloud", start_url])
     print("\nNow the same run, embedded:\n")
     regrade(flags)
     os.environ.update(system.cli_environment)
@@ -38,11 +38,16 @@ def both_ways(system, database_url, *flags):
     return results(services, cloud), results(services, embedded)
 
 
-def _forgets_cases(response, answer, params):
-    return graders.history_rule(response, answer, {**params, "cases": []})
+def _breaks_tolerances(response, answer, params):
+    correct, feedback = graders.history_rule(response, answer, params)
+    return correct and "rtol" not in params, feedback
 
 
 def main():
+    if not programs() or not (ROOT / ".rig/pubsub/installed").exists():
+        raise SystemExit(
+            "The demo needs the Debian packages postgresql, golang-go and golang-google-cloud-dev."
+        )
     for name in [name for name in os.environ if name.startswith(("GCP_", "GOOGLE_", "REGRADE_H"))]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as folder, postgres() as server, chdir(folder):
@@ -51,22 +56,22 @@ def main():
             database, name, answer = recorded.load(server), corpus.FUNCTION, recorded.answers("new")
         else:
             database, name = server.history(5000), "compareExpressions"
-            answer = graders.following(_forgets_cases)
+            answer = graders.following(_breaks_tolerances)
         url = server.url(database)
         with (
             graders.grader_server(answer) as grader,
             cloud_system(env={"DATABASE_URL": url}) as system,
         ):
             print("start, two workers and the aggregator are running from their bundles.")
-            print("Every server is on this machine, so the links to Google will not open.\n")
+            print("All of it is on this machine and nothing is kept, so no link will open.\n")
             cloud, embedded = both_ways(
-                system, url, "--endpoint", grader.url, "--eval_function_name", name
+                system, system.url, url, "--endpoint", grader.url, "--eval_function_name", name
             )
             shares = " and ".join(map(str, Counter(p.url for p in system.records.pushes).values()))
             print(f"\nThe workers took {shares} pushes. Firestore: {system.firestore.billed()}.")
     if cloud != embedded:
         raise SystemExit("The two runs differ.")
-    print(f"All {len(cloud):,} results are the same in both runs.")
+    print(f"All {len(cloud):,} distinct requests have the same result in both runs.")
 
 
 if __name__ == "__main__":

@@ -108,7 +108,9 @@ class System:
         for name in bundle.FUNCTIONS:
             with zipfile.ZipFile(folder / f"{name}.zip") as source:
                 source.extractall(folder / name)
-        own = {"PATH": os.environ["PATH"], "THREADS": "16", **self.environment, **env}
+        # Google sets LOG_EXECUTION_ID, which has the framework rewrite every line that is logged.
+        platform = {"PATH": os.environ["PATH"], "THREADS": "16", "LOG_EXECUTION_ID": "true"}
+        own = {**platform, **self.environment, **env}
         no_database = {name: value for name, value in own.items() if name != "DATABASE_URL"}
         self.start = Function("start", folder / "start", own)
         self.workers = [Function("worker", folder / "worker", no_database) for _ in range(workers)]

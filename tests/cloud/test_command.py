@@ -31,7 +31,8 @@ def flags(system, grader):
 def test_the_corpus_gives_the_same_results_as_embedded(system, serve, corpus, corpus_url):
     grader = serve(corpus.answers("new"))
     flags = ("--endpoint", grader.url, "--eval_function_name", FUNCTION)
-    cloud, embedded = demo.both_ways(system, corpus_url, *flags)
+    with system.another(system.start, DATABASE_URL=corpus_url) as start:
+        cloud, embedded = demo.both_ways(system, start.url, corpus_url, *flags)
     assert cloud == embedded
     assert sum(result.count(b'"status":"failed"') for result in cloud) == 104
     assert len({push.url for push in system.records.pushes}) == 2

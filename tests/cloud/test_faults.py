@@ -129,10 +129,9 @@ def test_a_worker_that_fails_between_its_commit_and_its_publish(system, request_
     assert len(grader.bodies) == 1
 
 
-def test_start_killed_half_way(system, request_for, grader, postgres, corpus_url):
-    database = corpus_url.rpartition("/")[2]
+def test_start_killed_half_way(system, request_for, grader, postgres, history_db):
     locked = history(5) + " WHERE pg_advisory_xact_lock_shared(42) IS NOT NULL"
-    with postgres.connect(database) as db, ThreadPoolExecutor() as pool:
+    with postgres.connect(history_db) as db, ThreadPoolExecutor() as pool:
         db.run("SELECT pg_advisory_lock(42)")
         call = pool.submit(system.post, "/", request_for(query=locked, run_id="halfway"))
         eventually(lambda: db.run("SELECT 1 FROM pg_locks WHERE NOT granted"))

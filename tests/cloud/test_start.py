@@ -24,11 +24,11 @@ def started(system, body, headers=None):
     return reply.json()["run_id"]
 
 
-def test_the_old_keys_start_a_run_that_can_be_followed_to_its_reports(system, serve, corpus):
+def test_the_old_keys_start_a_run_that_can_be_followed_to_its_reports(system, grader):
     event = {
-        "endpoint": serve(corpus.answers("old")).url,
+        "endpoint": grader.url,
         "eval_function_name": "candidate",
-        "source_eval_function_name": "recordedExpressions",
+        "source_eval_function_name": "compareExpressions",
         "sql_limit": "20",
         "seed": 0.25,
         "grade_params_json": "",

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import aiohttp
 import grpc
@@ -22,6 +23,14 @@ from tests.rig.faults import Faults
 
 ACK_STATUSES = {102, 200, 201, 202, 204}
 _CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
+
+
+@cache
+def _loop():
+    """One for all relays, never closed: gRPC reports a cancelled pull after its relay has gone."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 @dataclass(frozen=True)
@@ -64,34 +73,30 @@ class PushRelay:
         self._acked = defaultdict(lambda: deque(maxlen=3))
         self._turns = itertools.count()
         self._paused_until = 0
-        self._started, self._ended = Future(), Future()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._started = Future()
 
     def __enter__(self):
-        self._thread.start()
+        self._ended = asyncio.run_coroutine_threadsafe(self._run(), _loop())
         self._stop = self._started.result()
         return self
 
     def __exit__(self, *_):
-        if not self._ended.done():
-            self._stop()
-        self._thread.join()
-        self.check()
+        self._stop()
+        self._ended.result()
 
     def check(self):
         """Raise whatever broke the relay."""
         if self._ended.done():
             self._ended.result()
 
-    def _run(self):
+    async def _run(self):
         try:
             with suppress(asyncio.CancelledError):
-                asyncio.run(self._serve())
-            self._ended.set_result(None)
+                await self._serve()
         except Exception as error:
-            self._ended.set_exception(error)
             if not self._started.done():
                 self._started.set_exception(error)
+            raise
 
     async def _serve(self):
         async with (
