@@ -17,6 +17,9 @@ def read_report() -> dict[str, Any]:
     if not Path(FILE_NAME).exists():
         return failure_data("regrade wrote no report; see the log of the Replay step.")
     report: dict[str, Any] = json.loads(Path(FILE_NAME).read_bytes())
+    if os.environ["SECRET_PROJECT"] and (link := report.get("firestore_link")):
+        # GitHub drops an output that holds a secret, and masks it in the summary.
+        report["firestore_link"] = link.partition("?project=")[0]
     return report
 
 

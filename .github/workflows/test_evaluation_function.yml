@@ -172,6 +172,8 @@ jobs:
       - name: Write the outputs and the summary
         id: result
         if: always() && steps.replay.outcome != 'skipped'
+        env:
+          SECRET_PROJECT: ${{ secrets.GCP_PROJECT_ID }}
         run: python tool/.github/scripts/publish_result.py
 
       - name: Upload the reports

@@ -103,7 +103,8 @@ def test_the_workflow_runs_in_the_cloud_with_its_exclusions(
     assert job.exit_code == 0, job.log
     assert system.get(f"/runs/{job.outputs['run_id']}").json()["verdict"] == "passed"
     assert (job.outputs["verdict"], job.outputs["passed"]) == ("passed", "20")
-    assert job.outputs["run_id"] in job.outputs["firestore_link"]
+    assert job.outputs["firestore_link"].endswith(f"/test-results/{job.outputs['run_id']}")
+    assert [value for value in job.outputs.values() if PROJECT in value] == []
     assert job.summary.startswith(Path("reports/summary.md").read_text())
     assert job.outputs["firestore_link"] in job.summary
     store = firestore.Client(PROJECT, AnonymousCredentials())

@@ -43,6 +43,14 @@ def test_no_expression_is_pasted_into_shell_text():
     assert [script for script in scripts if "${{" in script] == []
 
 
+def test_ci_has_what_the_install_tests_need():
+    steps = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())["jobs"]["test"]["steps"]
+    actions = {step["uses"].partition("@")[0]: step["with"] for step in steps if "uses" in step}
+    assert actions["actions/checkout"]["fetch-depth"] == 0
+    assert "mamba-org/setup-micromamba" in actions
+    assert any("safe.directory" in step.get("run", "") for step in steps[:-1])
+
+
 def test_it_installs_the_commit_the_caller_pinned_or_nothing():
     guard, checkout = JOB["steps"][:2]
     assert checkout["with"]["repository"] == "${{ job.workflow_repository }}"

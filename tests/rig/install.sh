@@ -41,7 +41,7 @@ install_firestore() {
 }
 
 install_checkers() {
-  CONDA_PKGS_DIRS=$1/cache "$conda" create --yes --prefix "$1/env" \
+  CONDA_PKGS_DIRS=$1/cache micromamba create --yes --prefix "$1/env" \
     --override-channels --channel conda-forge "${checker_packages[@]}"
   rm -rf "$1/cache"
 }
@@ -79,8 +79,7 @@ if have npm; then
 else
   left_out "the independent Firestore server is" npm
 fi
-# GitHub's runners come with conda, which takes the same arguments.
-if conda=$(command -v micromamba || command -v conda); then
+if have micromamba; then
   ensure checkers "${checker_packages[*]}"
 else
   left_out "OpenTofu and actionlint are" micromamba
