@@ -10,7 +10,7 @@ locals {
         "NOT jsonPayload.verdict=\"passed\"",
       ]
       labels = { run_id = "EXTRACT(jsonPayload.run_id)", verdict = "EXTRACT(jsonPayload.verdict)" }
-      advice = "See what changed with `regrade analyze --run_id $${log.extracted_label.run_id}`."
+      advice = "See what changed with `GCP_PROJECT_ID=${var.project_id} FIRESTORE_DATABASE='${var.firestore_database}' regrade analyze --run_id $${log.extracted_label.run_id}`."
     }
     # A refused request makes no run, and without the sweep a stalled run never finishes.
     # Either would otherwise look like a quiet night.

@@ -24,7 +24,7 @@ deployer_roles=(
   datastore.owner iam.serviceAccountAdmin iam.serviceAccountUser iam.workloadIdentityPoolAdmin
   logging.configWriter logging.logWriter monitoring.editor pubsub.admin
   resourcemanager.projectIamAdmin run.admin secretmanager.admin serviceusage.serviceUsageAdmin
-  storage.admin
+  storage.admin vpcaccess.admin
 )
 export CLOUDSDK_CORE_PROJECT=$project
 

@@ -16,8 +16,23 @@ resource "google_compute_subnetwork" "egress" {
 
   name                     = "regrade"
   network                  = google_compute_network.egress[0].id
-  ip_cidr_range            = "10.124.0.0/22"
+  ip_cidr_range            = "10.124.0.0/28"
   private_ip_google_access = true
+}
+
+# Not Direct VPC egress: behind a NAT it can leave a new instance without a route for a minute,
+# and a nightly run always begins on a new instance.
+resource "google_vpc_access_connector" "egress" {
+  count = var.fixed_egress ? 1 : 0
+
+  name          = "regrade"
+  machine_type  = "e2-micro"
+  min_instances = 2
+  max_instances = 3
+
+  subnet {
+    name = google_compute_subnetwork.egress[0].name
+  }
 }
 
 resource "google_compute_router" "egress" {

@@ -65,14 +65,8 @@ resource "google_cloudfunctions2_function" "this" {
       }
     }
 
-    direct_vpc_egress = contains(local.behind_fixed_egress, each.key) ? "VPC_EGRESS_ALL_TRAFFIC" : null
-    dynamic "direct_vpc_network_interface" {
-      for_each = contains(local.behind_fixed_egress, each.key) ? [true] : []
-      content {
-        network    = google_compute_network.egress[0].name
-        subnetwork = google_compute_subnetwork.egress[0].name
-      }
-    }
+    vpc_connector                 = contains(local.behind_fixed_egress, each.key) ? google_vpc_access_connector.egress[0].id : null
+    vpc_connector_egress_settings = contains(local.behind_fixed_egress, each.key) ? "ALL_TRAFFIC" : null
   }
 
   depends_on = [

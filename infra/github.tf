@@ -14,7 +14,8 @@ resource "google_iam_workload_identity_pool_provider" "github" {
   # Ids, not names: anyone can register a name that its owner has given up.
   attribute_condition = "assertion.repository_owner_id == \"${var.github.owner_id}\""
   attribute_mapping = {
-    "google.subject"          = "assertion.sub"
+    # Not `sub`: it names the branch, and Google refuses a subject over 127 bytes.
+    "google.subject"          = "assertion.repository_id + \"/\" + assertion.run_id"
     "attribute.repository_id" = "assertion.repository_id"
   }
 

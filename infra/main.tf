@@ -28,7 +28,7 @@ resource "google_project_service" "api" {
       "artifactregistry", "cloudbuild", "cloudfunctions", "cloudscheduler", "firestore", "iam",
       "iamcredentials", "logging", "monitoring", "pubsub", "run", "secretmanager", "storage",
     ],
-    var.fixed_egress ? ["compute"] : [],
+    var.fixed_egress ? ["compute", "vpcaccess"] : [],
     var.github == null ? [] : ["sts"],
   ))
 

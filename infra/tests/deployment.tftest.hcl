@@ -59,7 +59,7 @@ run "example" {
         function.service_config[0].environment_variables.THREADS == tostring(function.service_config[0].max_instance_request_concurrency),
         (function.service_config[0].ingress_settings == "ALLOW_INTERNAL_ONLY") == (name != "start"),
         function.service_config[0].secret_environment_variables[*].version == tolist(name == "start" ? ["7"] : []),
-        length(function.service_config[0].direct_vpc_network_interface) == 0,
+        function.service_config[0].vpc_connector == null,
       ])
     ])
     error_message = "Each function runs its own bundle as its own account; only start is reachable or has the database."
@@ -109,11 +109,22 @@ run "every_option" {
   }
 
   assert {
+    condition     = strcontains(google_monitoring_alert_policy.this["not_passed"].documentation[0].content, "GCP_PROJECT_ID=example FIRESTORE_DATABASE='marks' regrade analyze")
+    error_message = "The alert's command must look for the run where it is kept."
+  }
+
+  assert {
     condition = alltrue([
       for name in ["start", "worker"] :
-      google_cloudfunctions2_function.this[name].service_config[0].direct_vpc_egress == "VPC_EGRESS_ALL_TRAFFIC"
+      google_cloudfunctions2_function.this[name].service_config[0].vpc_connector == google_vpc_access_connector.egress[0].id &&
+      google_cloudfunctions2_function.this[name].service_config[0].vpc_connector_egress_settings == "ALL_TRAFFIC"
     ]) && google_compute_router_nat.egress[0].nat_ips == toset([google_compute_address.egress[0].self_link])
     error_message = "Traffic to the database and the graders must leave from the reserved address."
+  }
+
+  assert {
+    condition     = endswith(google_compute_subnetwork.egress[0].ip_cidr_range, "/28") && contains(keys(google_project_service.api), "vpcaccess")
+    error_message = "A connector needs its API, and a /28 of its own."
   }
 
   assert {
@@ -122,6 +133,11 @@ run "every_option" {
       toset([for member in google_service_account_iam_binding.github[0].members : basename(member)]) == toset(["22", "1234567890"])
     )
     error_message = "Only the listed repositories of the one owner may sign in."
+  }
+
+  assert {
+    condition     = google_iam_workload_identity_pool_provider.github[0].attribute_mapping["google.subject"] == "assertion.repository_id + \"/\" + assertion.run_id"
+    error_message = "A long branch name must not push the subject past 127 bytes."
   }
 
   assert {
