@@ -48,6 +48,12 @@ def test_250_students_are_uploaded_once_each_through_paging_and_throttling(cours
     assert list(canvas.comments.values()) == [[f"é & {number}=\n"] for number in range(STUDENTS)]
 
 
+def test_a_course_is_found_though_the_user_gave_it_a_nickname(course, canvas):
+    canvas.courses[54] |= {"name": "Tuesdays", "original_name": "Course 55"}
+    save({"s0": 3})
+    assert "1 uploaded" in course.grade("upload").out
+
+
 def test_whoever_is_left_out_is_listed_and_left_alone(course, canvas):
     rows = "a,login0\nb,login1\nb,login2\nc,login3\nd,login3\ne,other\nf,login5\ng,login6\nh,login7"
     write(course.home, {"map.csv": f"GitHub,SIS Login ID\n{rows}"})

@@ -46,6 +46,15 @@ class _Reply(Struct):
     usage: _Usage | None = None
 
 
+class _Error(Struct):
+    code: str
+    param: str
+
+
+class _Refusal(Struct):
+    error: _Error
+
+
 def role_of(provider: str) -> str:
     return "target" if provider == "openai" else provider
 
@@ -78,12 +87,20 @@ class ChatServer:
         self._model = model
         self._headers = {**http.JSON_HEADERS, **endpoint.headers}
         self._http = client
+        self._limit_name = "max_tokens"
 
     async def ask(self, prompt: Prompt) -> tuple[Response, float]:
-        body = {"model": self._model, "messages": prompt.as_messages(), **prompt.options}
-        response = await self._http.request(
-            "POST", self.url, msgspec.json.encode(body), self._headers, wait_after=_wait_after
-        )
+        response = await self._post(prompt)
+        if _unsupported(response) == "max_tokens":
+            # Reasoning models take only the new name, and some other servers only the old.
+            self._limit_name = "max_completion_tokens"
+            response = await self._post(prompt)
+        if name := _unsupported(response):
+            # Not dropped for the user: replies at temperature 0 are merged, and others must not be.
+            message = f"The model does not take this {name}; leave it out with --param {name}=null."
+            raise TargetError(
+                "HTTP Error", message, status_code=400, response_text=response.excerpt()
+            )
         try:
             reply = msgspec.convert(response.json(), _Reply)
         except msgspec.ValidationError as error:
@@ -94,6 +111,26 @@ class ChatServer:
         usage = reply.usage or _Usage()
         completions = [_completion(choice) for choice in reply.choices]
         return Response(completions, usage.prompt_tokens, usage.completion_tokens), response.ms
+
+    async def _post(self, prompt: Prompt) -> http.Response:
+        body = {"model": self._model, "messages": prompt.as_messages(), **prompt.options}
+        if "max_tokens" in body:
+            body.setdefault(self._limit_name, body.pop("max_tokens"))
+        return await self._http.request(
+            "POST", self.url, msgspec.json.encode(body), self._headers, wait_after=_wait_after
+        )
+
+
+def _unsupported(response: http.Response) -> str | None:
+    """The parameter that OpenAI says this model does not take, or not with that value."""
+    if response.status != 400:
+        return None
+    try:
+        error = msgspec.json.decode(response.body, type=_Refusal).error
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    refused = error.code in ("unsupported_parameter", "unsupported_value")
+    return error.param if refused and error.param.isidentifier() else None
 
 
 def _wait_after(response: http.Response) -> float | None:

@@ -32,6 +32,8 @@ class _Named(Struct):
     id: int
     # A course whose dates shut the user out comes without one.
     name: str | None = None
+    original_name: str | None = None
+    """A course's own name, when `name` is this user's nickname for it."""
 
 
 class _User(Struct):
@@ -152,7 +154,7 @@ class Canvas:
 
     async def _find(self, path: str, kind: str, name: str) -> str:
         items = await self._all(path, _Named)
-        found = {item.id for item in items if item.name == name}
+        found = {item.id for item in items if name in (item.name, item.original_name)}
         if len(found) > 1:
             raise UsageError(f"Canvas has {len(found)} {kind}s called {name!r}; rename one.")
         if not found:
