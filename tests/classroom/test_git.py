@@ -154,3 +154,13 @@ def test_rollup_moves_only_on_a_change_and_never_guesses_a_missing_score(course,
     assert course.grade("rollup").code == 3
     rolled = {"same": 60, "worse": 70, "twice": 85, "fault": None, "added": None, "on-time": 90}
     assert course.scores("lab-rollup.json") == rolled
+
+
+def test_a_folder_not_cloned_for_a_later_milestone_costs_no_marks(course, remote):
+    course.set_tests(shell("cat answer", "yes", rubric=100))
+    for folder, answer in (("ann-due", "yes"), ("bo-due", "no"), ("bo-late", "yes")):
+        write(course.folder / f"lab-{folder}", {"answer": answer})
+    for suffix in ("due", "late"):
+        course.grade("class", "--no_sandbox", "-d", suffix, "-s", "ann", "bo")
+    assert course.grade("rollup").code == 0
+    assert course.scores("lab-rollup.json") == {"ann": 100, "bo": 75}

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from regrade.engine.settings import about
 from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
 from regrade.suites.classroom.document import Document, Entry, Table
 
 FILE_NAME = "config.toml"
@@ -90,11 +91,6 @@ class Config(Struct):
         if not value:
             raise UsageError(f"{self.path}: set {key} under [{section}]")
         return value
-
-
-def absolute(path: str | Path) -> Path:
-    """With `~` expanded and links left alone, since expected output may spell the path out."""
-    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
 
 
 def usual_folder() -> Path:

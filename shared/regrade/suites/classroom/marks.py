@@ -12,6 +12,9 @@ from msgspec import Struct
 
 from regrade.errors import UsageError
 
+NO_FOLDER = "Local repo"
+"""How the comment starts when there was nothing to test."""
+
 
 class Check(Struct, omit_defaults=True):
     """How one test went."""

@@ -47,12 +47,15 @@ def excerpt(text: str, start: int = 0) -> str:
 
 
 def _go_verdict(output: str) -> str:
-    """`pass` if `go test -json` ran a test and none failed; otherwise what it printed."""
+    """`pass` if `go test -json` passed a test and nothing failed; otherwise what it printed."""
     events = [_event(line) for line in output.split("\n")]
-    passed = {event.Package for event in events if event.Action == "pass"}
-    # Go also reports a pass for a package in which the pattern matched nothing.
+    passed = {event.Package for event in events if event.Action == "pass" and event.Test}
+    # Go also reports a pass for a test none of whose subtests matched the pattern.
     passed -= {event.Package for event in events if NO_GO_TESTS in event.Output}
-    if passed and not any(event.Action == "fail" and event.Test for event in events):
+    # A program that exits in mid-test fails only its package, and before Go 1.24 a package that
+    # does not compile is reported in plain text.
+    failed = any(event.Action == "fail" or event.Output.startswith("FAIL\t") for event in events)
+    if passed and not failed:
         return "pass"
     return "".join(event.Output for event in events)
 

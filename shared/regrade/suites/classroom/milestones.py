@@ -9,9 +9,10 @@ from msgspec import Meta, Struct
 from regrade.engine.settings import about, did_you_mean
 from regrade.errors import UsageError
 from regrade.inputs.dates import parse_moment
-from regrade.suites.classroom.config import TestsSection, absolute
+from regrade.inputs.paths import absolute
+from regrade.suites.classroom.config import TestsSection
 from regrade.suites.classroom.document import Document, Entry
-from regrade.suites.classroom.marks import Grade
+from regrade.suites.classroom.marks import NO_FOLDER, Grade
 from regrade.suites.classroom.project import folder_name
 
 ROLLUP = "rollup"
@@ -68,7 +69,8 @@ def roll_up(student: str, results: Sequence[tuple[Milestone, Mapping[str, Grade]
     comment = ""
     for milestone, grades in results:
         grade = grades.get(student)
-        if grade is None and comment:
+        # Often only those who were late are cloned again.
+        if comment and (grade is None or (not grade.score and grade.comment.startswith(NO_FOLDER))):
             continue
         if grade is None or grade.score is None:
             # Counting this as zero would make a late penalty fall on work that was on time.

@@ -11,7 +11,8 @@ from msgspec import Meta, Struct
 
 from regrade.engine.settings import about, did_you_mean
 from regrade.errors import UsageError
-from regrade.suites.classroom.config import Switch, TestsSection, Words, absolute
+from regrade.inputs.paths import absolute
+from regrade.suites.classroom.config import Switch, TestsSection, Words
 from regrade.suites.classroom.document import Document, Table
 
 Seconds = Annotated[

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from regrade.errors import UsageError
 from regrade.suites.classroom import matching
-from regrade.suites.classroom.marks import Check, Marks
+from regrade.suites.classroom.marks import NO_FOLDER, Check, Marks
 from regrade.suites.classroom.project import Case, Project, total
 from regrade.suites.classroom.running.copying import Copier
 from regrade.suites.classroom.running.places import Place
@@ -66,7 +66,7 @@ class Grader:
         folder = repository / self._options.subdir
         if not folder.is_dir():
             shown = Path(repository.name, self._options.subdir)
-            return Marks(0, self._project.available, absent=f"Local repo ./{shown} does not exist")
+            return Marks(0, self._project.available, absent=f"{NO_FOLDER} ./{shown} does not exist")
         makefiles = [folder / name for name in MAKEFILES if (folder / name).is_file()]
         checks = []
         async with self._place.session(repository.name or "repository") as session:

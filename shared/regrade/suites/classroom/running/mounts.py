@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from regrade.errors import UsageError
-from regrade.suites.classroom.config import absolute
+from regrade.inputs.paths import absolute
 from regrade.suites.classroom.project import Project
 from regrade.suites.classroom.running.session import PYTHON
 

@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from regrade.errors import UsageError
-from regrade.suites.classroom.config import SandboxSection, absolute
+from regrade.inputs.paths import absolute
+from regrade.suites.classroom.config import SandboxSection
 from regrade.suites.classroom.project import Project
 from regrade.suites.classroom.running.mounts import Mounts
 from regrade.suites.classroom.running.places import Place
