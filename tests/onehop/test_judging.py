@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from regrade.suites.onehop.judge import MESSAGES_PER_CODE
 from tests.onehop.conftest import codes, result_file
 from tests.onehop.world import DISEASE, DRUG, EDGE, reply, source
 
@@ -58,6 +59,8 @@ REVERSED = {"subject": DISEASE, "object": DRUG}
         ("treats", {"predicate": "biolink:related_to"}, False),
         ("treats", {"predicate": None}, False),
         ("treats", {"object": "MONDO:1"}, False),
+        ("treats", {"subject": "CHEBI:1"}, False),
+        ("related_to", {"predicate": None}, False),
     ],
 )
 def test_the_edge_must_say_what_the_test_edge_says(judged, predicate, fields, passes):
@@ -149,6 +152,15 @@ MALFORMED = {"resource_id": "ctd", "resource_role": "primary_knowledge_source"}
     [
         (changed(sources=[KP]), 1, f"error.{PROVENANCE}.missing_primary"),
         (changed(sources=[KP, MALFORMED]), 1, f"error.{PROVENANCE}.infores.missing"),
+        *(
+            (
+                legacy(primary=name, aggregator="infores:kp1"),
+                1,
+                f"error.{PROVENANCE}.infores.missing",
+            )
+            for name in (None, "infores:", "https://ctdbase.org")
+        ),
+        (legacy(primary="infores:c", aggregator="infores:kp1"), 0, None),
         (changed(sources=[CTD]), 0, f"warning.{PROVENANCE}.kp.missing"),
         (changed(sources=[source("kp1", "primary")]), 0, f"warning.{PROVENANCE}.kp.missing"),
         (changed(sources=[CTD, source("x", upstream_resource_ids=["infores:kp1"])]), 0, None),
@@ -260,3 +272,33 @@ def test_a_schema_that_cannot_be_had_is_reported(direct, world, served):
         "warning.trapi.schema.not_checked"
         in result_file(done, "KP/kp1/recommendations")["warnings"]
     )
+
+
+def test_an_old_edge_without_attributes_has_no_primary_source(judged):
+    answer = legacy()
+    del answer["message"]["knowledge_graph"]["edges"]["e"]["attributes"]
+    assert judged(answer, infores=None) == (1, {f"error.{PROVENANCE}.missing_primary"})
+
+
+@pytest.mark.parametrize(("version", "code"), [("1.3", 0), ("1.4", 1), ("2.0", 1), (None, 0)])
+def test_the_version_says_where_bindings_and_provenance_are(judged, version, code):
+    old = legacy(primary="infores:ctd", aggregator="infores:kp1")
+    assert judged({**old, "schema_version": version})[0] == code
+
+
+def test_an_ara_that_names_the_kp_in_another_role_only_warns(registered, world):
+    world.kp("kp1")
+    world.ara("ara1", ["kp1"])
+    world.service("ara1", changed(sources=[source("kp1", "primary"), source("ara1")]))
+    done = registered("--ara_id", "ara1", "--teststyle", "BS")
+    assert (done.code, codes(done)) == (0, {f"warning.{PROVENANCE}.kp.missing"})
+
+
+def test_one_fault_on_many_edges_is_listed_a_few_times(direct):
+    answer = reply()
+    edges = answer["message"]["knowledge_graph"]["edges"]
+    edges |= {str(n): {"subject": f"X:{n}", "object": DISEASE} for n in range(30)}
+    done = direct("--teststyle", "BS", answer=answer)
+    warnings = result_file(done, "KP/kp1/recommendations")["warnings"]
+    (listed,) = warnings["warning.knowledge_graph.edge.sources.missing"]
+    assert len(listed["message"]["global"]) == MESSAGES_PER_CODE

@@ -175,3 +175,20 @@ def test_a_registry_cannot_name_a_local_file_or_an_outside_folder(quick, world):
     world.kp("../up")
     done = quick()
     assert (done.code, done.report["sampled"], done.report["not_tested"]) == (3, 1, ["KP/kp1"])
+
+
+def test_test_data_may_have_moved_but_a_service_may_not(quick, world):
+    world.kp("kp1")
+    world.routes |= {"/new.json": world.routes["/kp1.json"], "/kp1.json": "/new.json"}
+    assert quick().code == 0
+    world.routes["/kp1/meta_knowledge_graph"] = "/new.json"
+    done = quick()
+    assert (done.code, "status 301" in done.out) == (3, True)
+
+
+@pytest.mark.parametrize("location", ["ftp://127.0.0.1/kp1.json", "http://[bad"])
+def test_a_redirect_that_is_no_url_is_the_servers_fault(quick, world, location):
+    world.kp("kp1")
+    world.routes["/kp1.json"] = location
+    done = quick()
+    assert (done.code, "not a URL" in done.out) == (3, True)

@@ -77,7 +77,10 @@ def holding(edges, through=("kp1",), parents=PARENTS):
 
 
 class World:
-    """`routes` maps a path to a reply, or to a function of the request's JSON that gives one."""
+    """`routes` maps a path to a reply, or to a function of the request's JSON that gives one.
+
+    A number is a status, and text is where to redirect.
+    """
 
     def __init__(self):
         self.url = ""
@@ -137,6 +140,8 @@ class World:
         answer = self.routes.get(request.path, 404)
         if callable(answer):
             answer = answer(payload)
+        if isinstance(answer, str):
+            return web.Response(status=301, headers={"Location": answer})
         if isinstance(answer, int):
             return web.Response(status=answer, text="No.")
         return web.Response(body=answer) if isinstance(answer, bytes) else web.json_response(answer)

@@ -10,6 +10,7 @@ from regrade.cli.execute import add_run_flags, execute, reporting
 from regrade.engine.access import Access, Endpoint
 from regrade.engine.run import checked_run_id
 from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
 from regrade.inputs.text import read_text
 from regrade.suites.onehop import data, fetch, registry, schema
 from regrade.suites.onehop.settings import OneHopSettings, is_url
@@ -53,7 +54,7 @@ def read_settings(args: argparse.Namespace) -> OneHopSettings:
     if args.x_maturity:
         extra["x_maturity"] = args.x_maturity.lower()
     if args.biolink_model:
-        extra["biolink_model"] = str(Path(args.biolink_model).expanduser().absolute())
+        extra["biolink_model"] = str(absolute(args.biolink_model))
     if os.environ.get("FULL_VALIDATION"):
         extra["full_validation"] = True
     if args.registry_url and args.test_data:

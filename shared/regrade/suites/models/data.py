@@ -8,18 +8,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urljoin
 
-from regrade.engine.access import Endpoint, check_endpoint, redact
+from regrade.engine.access import redact
+from regrade.engine.download import download
 from regrade.engine.http import Http
 from regrade.engine.settings import did_you_mean
 from regrade.errors import RegradeError, TargetError, UsageError
+from regrade.inputs.paths import absolute
 from regrade.suites.models.packing import DataDecompressor, DataUnpacker
 from regrade.suites.models.registry import file_hash, users_code
 
 MAX_DOWNLOAD_BYTES = 500_000_000
-MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 Fetch = Callable[[str], bytes]
 
@@ -58,7 +57,7 @@ class LocalData(ExternalData):
     path: Path | str
 
     def download(self, destination: Path, fetch: Fetch) -> None:
-        shutil.copyfile(Path(self.path).expanduser(), destination)
+        shutil.copyfile(absolute(self.path), destination)
 
 
 class DependencyHelper:
@@ -129,22 +128,11 @@ class DependencyHelper:
         return path
 
     def _fetch(self, url: str) -> bytes:
+        async def fetch() -> bytes:
+            async with self._http() as http:
+                return await download(http, url, MAX_DOWNLOAD_BYTES)
+
         try:
-            return asyncio.run(self._follow(url))
+            return asyncio.run(fetch())
         except TargetError as error:
             raise RegradeError(f"Cannot download {redact(url)}: {error}") from None
-
-    async def _follow(self, url: str) -> bytes:
-        """File hosts redirect, as GitHub's raw links do. No header is sent, so none can leak."""
-        async with self._http() as http:
-            for _ in range(MAX_REDIRECTS + 1):
-                check_endpoint(Endpoint(url), "source_url")
-                response = await http.request("GET", url, max_bytes=MAX_DOWNLOAD_BYTES)
-                if response.status == 200:
-                    return response.body
-                if response.status not in _REDIRECTS:
-                    raise response.http_error()
-                url, before = urljoin(url, response.headers.get("Location", "")), url
-                if before.lower().startswith("https:") and not url.lower().startswith("https:"):
-                    raise TargetError("Redirect", "It redirects to an unencrypted address.")
-        raise TargetError("Redirect", f"It redirects more than {MAX_REDIRECTS} times.")

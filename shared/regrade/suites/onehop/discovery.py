@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from regrade.engine.http import Http
-from regrade.errors import RegradeError, TargetError, UsageError
+from regrade.errors import RegradeError, UsageError
 from regrade.suites.onehop import data, fetch, registry
 from regrade.suites.onehop.data import DataFile
 from regrade.suites.onehop.model import Resource
@@ -17,8 +17,6 @@ from regrade.suites.onehop.selection import Selection
 from regrade.suites.onehop.settings import OneHopSettings
 
 UNNAMED = "kp"
-# Some meta knowledge graphs are huge, and no error page is this long.
-_ENOUGH_BYTES = 1_000_000
 
 
 class Found(Struct):
@@ -134,14 +132,10 @@ class _Finder:
     async def _first_live(self, deployments: list[Deployment]) -> tuple[Deployment, str]:
         causes = []
         for deployment in deployments:
-            try:
-                url = f"{deployment.url}/meta_knowledge_graph"
-                await fetch.get(self.http, url, _ENOUGH_BYTES, retries=1)
-            except RegradeError as error:
-                if not (isinstance(error, TargetError) and error.kind == "Reply Too Large"):
-                    causes.append(f"{deployment.url}: {error}")
-                    continue
-            return deployment, ""
+            cause = await fetch.why_down(self.http, f"{deployment.url}/meta_knowledge_graph")
+            if not cause:
+                return deployment, ""
+            causes.append(f"{deployment.url}: {cause}")
         return deployments[0], f"No server answers /meta_knowledge_graph. {' '.join(causes)}"
 
     async def _download(self, url: str) -> dict[str, Any]:

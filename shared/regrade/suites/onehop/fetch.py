@@ -5,13 +5,14 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from regrade.engine.access import Endpoint, check_endpoint
-from regrade.engine.http import Http, Response
+from regrade.engine.download import download
+from regrade.engine.http import Http
 from regrade.errors import RegradeError, TargetError, UsageError
 from regrade.inputs.text import read_text
 
@@ -20,27 +21,32 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 10_000_000
 # A query may take ten minutes; a file or a sign of life may not.
 PATIENCE_SECONDS = 120
+# Some meta knowledge graphs are huge, and no error page is this long.
+_ENOUGH_BYTES = 1_000_000
 
 
-async def get(
-    http: Http, url: str, max_bytes: int = MAX_FILE_BYTES, retries: int | None = None
-) -> Response:
-    """A reply with status 200. Anything else is a `RegradeError`."""
-    check_endpoint(Endpoint(url), "address")
+async def _in_time(request: Awaitable[T]) -> T:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            response = await http.request("GET", url, max_bytes=max_bytes, retries=retries)
+        return await asyncio.wait_for(request, PATIENCE_SECONDS)
     except TimeoutError:
         raise TargetError("ConnectionError", f"No answer within {PATIENCE_SECONDS} s.") from None
-    if response.status != 200:
-        raise TargetError("HTTP Error", f"It answered with status {response.status}.")
-    return response
+
+
+async def why_down(http: Http, url: str) -> str:
+    """Nothing if it answers with 200. A redirect does not count, as no query would follow it."""
+    try:
+        check_endpoint(Endpoint(url), "address")
+        response = await _in_time(http.request("GET", url, max_bytes=_ENOUGH_BYTES, retries=1))
+    except RegradeError as error:
+        huge = isinstance(error, TargetError) and error.kind == "Reply Too Large"
+        return "" if huge else str(error)
+    return "" if response.status == 200 else f"It answered with status {response.status}."
 
 
 async def text(http: Http, url: str, max_bytes: int = MAX_FILE_BYTES) -> str:
     """A server that fails is no fault of the user's, so this never raises a `UsageError`."""
     try:
-        body = (await get(http, _raw(url), max_bytes)).body
+        body = await _in_time(download(http, _raw(url), max_bytes))
     except RegradeError as error:
         raise RegradeError(f"Cannot fetch {url}: {error}") from None
     return body.decode(json.detect_encoding(body), errors="replace")

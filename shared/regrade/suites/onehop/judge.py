@@ -27,7 +27,7 @@ class Judge:
         self._response, self._graph = response, response.graph
         self._model, self._settings = model, settings
         if numbers := versions.numbers(version):
-            self._legacy = numbers < (1, 4)
+            self._legacy = numbers[:2] < (1, 4)
         else:
             self._legacy = any(answer.edge_bindings for answer in response.answers)
 
@@ -77,8 +77,8 @@ class Judge:
     ) -> bool | None:
         """None if the edge does not say so. Otherwise, whether it says so in reverse."""
         for reverse, (start, end) in ((False, (subjects, objects)), (True, (objects, subjects))):
-            joined = edge.predicate and edge.subject in start and edge.object in end
-            if joined and self._model.implies(edge.predicate or "", predicate, reverse):
+            joined = edge.subject in start and edge.object in end
+            if joined and self._model.implies(str(edge.predicate), predicate, reverse):
                 return reverse
         return None
 

@@ -7,12 +7,12 @@ from regrade.suites.onehop.model import Check, Message
 from regrade.suites.onehop.trapi import GraphEdge
 
 _CODE = "knowledge_graph.edge"
-_ATTRIBUTE_ROLES = {
+_ATTRIBUTE_ROLES: dict[str | None, str] = {
     "biolink:primary_knowledge_source": "primary",
     "biolink:original_knowledge_source": "primary",
     "biolink:aggregator_knowledge_source": "aggregator",
 }
-_SOURCE_ROLES = {
+_SOURCE_ROLES: dict[str | None, str] = {
     "primary_knowledge_source": "primary",
     "aggregator_knowledge_source": "aggregator",
     "supporting_data_source": "supporting",
@@ -27,11 +27,11 @@ class _Credit(NamedTuple):
 def _credits(edge: GraphEdge, legacy: bool) -> Iterator[_Credit]:
     if legacy:
         for attribute in edge.attributes or ():
-            if role := _ATTRIBUTE_ROLES.get(attribute.attribute_type_id or ""):
+            if role := _ATTRIBUTE_ROLES.get(attribute.attribute_type_id):
                 yield from (_Credit(value, role) for value in attribute.values)
         return
     for source in edge.sources or ():
-        yield _Credit(source.resource_id, _SOURCE_ROLES.get(source.resource_role or ""))
+        yield _Credit(source.resource_id, _SOURCE_ROLES.get(source.resource_role))
         yield from (_Credit(each, "upstream") for each in source.upstream_resource_ids or ())
 
 

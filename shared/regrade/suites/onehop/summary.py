@@ -10,6 +10,7 @@ import msgspec
 
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Cell, Detail, RunView, Summary, Table
+from regrade.reports.console import counted
 from regrade.suites.onehop import results
 from regrade.suites.onehop.model import SCHEMA_NOT_CHECKED, TESTS, Check, Kept, Query, Resource
 from regrade.suites.onehop.settings import OneHopSettings
@@ -42,7 +43,7 @@ def summarise(settings: OneHopSettings, view: RunView) -> Summary:
 
     tested = list(results.resources(view).values())
     lines = [
-        f"The TRAPI schema check did not run for {count:,} tests. {why}"
+        f"The TRAPI schema check did not run for {counted(count, 'test')}. {why}"
         for why, count in unvalidated.most_common(_MOST_LINES)
     ]
     lines += _counted(troubles, lambda kind: f"{kind}, such as: {examples[kind]}")
@@ -68,7 +69,7 @@ def summarise(settings: OneHopSettings, view: RunView) -> Summary:
 def _counted(counts: Counter[str], words: Callable[[str], str]) -> Iterator[str]:
     yield from (f"{count:,} {words(key)}" for key, count in counts.most_common(_MOST_LINES))
     if len(counts) > _MOST_LINES:
-        yield f"The result files list {len(counts) - _MOST_LINES:,} more kinds."
+        yield f"The result files list {counted(len(counts) - _MOST_LINES, 'more kind')}."
 
 
 def _grid(
@@ -80,6 +81,8 @@ def _grid(
             rows.append([resource.folder, *(_cell(cells.get(test)) for test in tests)])
         elif resource.fault:
             rows.append([resource.folder, *(Cell("errored", "errored") for _ in tests)])
+        elif not resource.skip:
+            rows.append([resource.folder, *(_cell(None) for _ in tests)])
     columns = ["Service", *(TESTS[test] for test in tests)]
     return Table("Edges recovered, by service and test", columns, rows, on_console=True)
 
