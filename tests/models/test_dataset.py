@@ -1,9 +1,11 @@
 import itertools
+import re
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 
+from regrade.suites.models import summary
 from tests.models.support import asked, completion, echo, only_sut, outcomes, write_rows
 
 ROWS = [("a", "a"), ("b", "b"), ("c", "c"), ("d", "wrong")]
@@ -120,6 +122,7 @@ def test_resuming_takes_the_key_again_and_it_is_never_stored(evaluate, cli, monk
     flags = ("--max_error_threshold", 1, "--max_concurrency", 1)
     done, server = evaluate(ROWS, *flags, answer=lambda _: (401, {"error": f"Bad key {KEY}"}))
     assert (done.code, done.report["not_run"]) == (3, 3)
+    assert only_sut(done.report)["not_run"] == 3
     server.answer = echo
     Path("rows.jsonl").unlink()
     resumed = cli("resume", "--base_url", server.url)
@@ -245,3 +248,37 @@ def test_nothing_goes_to_openai_without_a_key(cli):
     done = cli("eval", "--dataset", write_rows(ROWS), "--sut", "openai:m")
     assert done.code == 2
     assert "give --base_url" in done.err
+
+
+def test_a_slip_in_a_path_or_url_is_named(cli):
+    done = cli("eval", "--dataset", "~no-such-user.csv", "--sut", "demo_yes_no")
+    assert (done.code, "~no-such-user.csv: No such file" in done.err) == (2, True)
+    done = cli("eval", "--dataset", write_rows(ROWS), "--sut", "openai:m", "--base_url", "x:1")
+    assert (done.code, "base_url: expected a URL" in done.err) == (2, True)
+
+
+def test_a_model_that_is_always_wrong_has_failed_and_has_an_interval(evaluate):
+    done, _ = evaluate([("a", "x"), ("b", "x")])
+    figures = only_sut(done.report)
+    assert (done.code, figures["not_run"]) == (1, 0)
+    assert figures["interval"] == pytest.approx([0, 65.76], abs=0.01)
+    assert evaluate([("a", "x")], "--pass_threshold", 0)[0].code == 0
+
+
+def test_an_unfinished_run_has_no_interval(evaluate):
+    done, _ = evaluate([("a", "x"), ("b", "b")], "--max_error_threshold", 1, "--max_concurrency", 1)
+    figures = only_sut(done.report)
+    assert (figures["failed"], figures["not_run"], figures["interval"]) == (1, 1, None)
+
+
+def test_the_report_says_when_it_leaves_disagreements_out(evaluate, monkeypatch):
+    def title():
+        flags = ("--sut", "openai:a", "--sut", "openai:b")
+        done, _ = evaluate(ROWS, *flags, answer=lambda payload: completion(payload["model"]))
+        page = Path(".regrade/runs", done.report["run_id"], "report.html").read_text()
+        return re.search("Where the SUTs differ[^<]*", page)[0]
+
+    monkeypatch.setattr(summary, "MAX_DISAGREEMENTS", 2)
+    assert title() == "Where the SUTs differ"
+    monkeypatch.setattr(summary, "MAX_DISAGREEMENTS", 1)
+    assert title() == "Where the SUTs differ (first 1 of 2)"

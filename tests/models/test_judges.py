@@ -5,6 +5,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import FormatChecker
 
 from regrade.engine.gate import wilson
 from regrade.models import last_number
@@ -34,6 +35,7 @@ NUMBERS = {
     "12,34,567": 1234567,
     r"\boxed{70{,}000}": 70000,
     r"-\frac{1}{2}": "-0.5",
+    r"\frac{-3}{4}": "-0.75",
     "3/4": "0.75",
     "1.5E+03": 1500,
     "18.00": 18,
@@ -113,6 +115,39 @@ def test_each_judge_tells_right_from_wrong(judge, answer, good, bad):
 @pytest.mark.parametrize("judge", ["exact", "contains", "regex"])
 def test_case_can_be_ignored(judge):
     assert check_for(judge, "Paris", True)("PARIS") == ""
+    assert check_for(judge, "Paris", False)("PARIS")
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"), [("1,200", "1200"), ("-3/4", "-0.75"), ("1e999", "1.0000000000")]
+)
+def test_a_wrong_number_is_shown(reply, shown):
+    assert check_for("number", "2.50", False)(reply).startswith(f"Expected 2.5, got {shown}")
+
+
+@pytest.mark.parametrize(
+    ("judge", "answer", "message"),
+    [
+        *(("number", each, "spreadsheet") for each in ("(7)", "$(1,200.50)", "7-", "4-Mar")),
+        ("exact", "#N/A", "spreadsheet"),
+        ("exact", " ", "empty"),
+        ("json-schema", "[]", "expected an object"),
+        ("json-schema", '{"$schema": [1], "type": "number"}', "must be a URL"),
+        ("json-schema", '{"name": "Al"}', "any reply"),
+    ],
+)
+def test_an_answer_that_would_mislead_the_judge_is_refused(judge, answer, message):
+    with pytest.raises(ValueError, match=message):
+        check_for(judge, answer, False)
+
+
+def test_a_format_is_checked_or_refused_but_never_passed_over(monkeypatch):
+    monkeypatch.delitem(FormatChecker.checkers, "date-time", raising=False)
+    with pytest.raises(ValueError, match="date-time needs: pip install"):
+        check_for("json-schema", '{"items": {"format": "date-time"}}', False)
+    draft4 = '{"$schema": "http://json-schema.org/draft-04/schema#", "format": "uuid"}'
+    assert check_for("json-schema", draft4, False)('"no"') == "At $: 'no' is not a 'uuid'"
+    assert check_for("json-schema", '{"type": "integer", "format": "int32"}', False)("1") == ""
 
 
 def test_a_schema_cannot_read_a_file(evaluate, tmp_path):

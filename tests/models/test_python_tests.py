@@ -92,6 +92,9 @@ def test_a_test_that_only_measures_is_never_green(run):
     assert (done.code, done.report["verdict"]) == (3, "no_verdict")
     assert only_sut(done.report)["results"] == {"score": 1.5}
     assert "--pass_if" in done.out
+    figures = only_sut(done.report)
+    assert (figures["denominator"], figures["not_run"], figures["interval"]) == (0, 0, None)
+    assert "Passed" not in done.out
 
 
 def test_pass_if_gates_it_without_code(run):

@@ -1,8 +1,10 @@
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +74,8 @@ def test_both_modes_share_one_concurrent_fetch(run, server, cli, flags):
     assert 1 < server.most_in_flight <= 5
     # pytest is the judge, so the stored run must not claim to have passed.
     assert "NO VERDICT" in cli("runs").out.upper().replace("_", " ")
+    (report,) = Path(".regrade/runs").glob("*/report_data.json")
+    assert "Passed" not in [row[0] for row in json.loads(report.read_text())["tables"][0]]
 
 
 def test_only_selected_tests_are_fetched(run, server):
@@ -186,3 +190,16 @@ def test_other_projects_pay_nothing(pytester):
     result.assert_outcomes(passed=1)
     assert "regrade:" not in result.stdout.str()
     assert not (pytester.path / ".regrade").exists()
+
+
+def test_a_csv_file_is_read_as_a_spreadsheet_saves_it(run, pytester):
+    (pytester.path / "rows.csv").write_text("\ufeffWeek 3;\r\nPrompt;Answer\r\nab;AB\r\n", "utf-8")
+    pytester.makepyfile("""
+        import pytest
+
+        @pytest.mark.evaluation("rows.csv", {"sut": str.upper})
+        def test_row(evaluation_row_pointwise):
+            row = evaluation_row_pointwise
+            assert row.completion_response == row.input_data["Answer"]
+    """)
+    run().assert_outcomes(passed=1)

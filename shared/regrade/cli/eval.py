@@ -7,8 +7,9 @@ from typing import Any
 from regrade import wiring
 from regrade.cli import options
 from regrade.cli.execute import add_run_flags, execute, print_json, reporting
-from regrade.engine.access import Endpoint, parse_headers
+from regrade.engine.access import Endpoint, check_endpoint, parse_headers
 from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
 from regrade.reports import console
 from regrade.suites.models import dataset, registry, suts
 from regrade.suites.models.settings import ModelSettings
@@ -61,6 +62,8 @@ def main(args: argparse.Namespace) -> int:
         if args.cloud:
             suite.check_for_cloud()
         server = Endpoint((args.base_url or "").strip(), parse_headers(args.header))
+        if server.url:
+            check_endpoint(server, "base_url")
         return execute(suite, {"target": server}, args)
 
 
@@ -79,13 +82,9 @@ def _more_settings(args: argparse.Namespace) -> dict[str, Any]:
     # Resuming may happen in another folder.
     return more | {
         "folder": str(Path.cwd()),
-        "data_dir": _absolute(args.data_dir or wiring.home() / "models"),
-        "dataset": args.dataset and _absolute(args.dataset),
+        "data_dir": str(absolute(args.data_dir or wiring.home() / "models")),
+        "dataset": args.dataset and str(absolute(args.dataset)),
     }
-
-
-def _absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().absolute())
 
 
 def _list(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from regrade.engine.settings import did_you_mean, validate
 from regrade.engine.suite import Sampling
 from regrade.errors import UsageError
 from regrade.inputs.jsontext import as_text
-from regrade.inputs.tables import read_rows
+from regrade.inputs.tables import is_json_lines, read_rows
 from regrade.suites.models import jobs
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.registry import SUTS, users_code
@@ -72,7 +72,10 @@ def inputs(
 ) -> list[Input]:
     """`dataset` is the rows, or a file of them relative to `folder`."""
     if isinstance(dataset, str | Path):
-        dataset = (row.values for row in read_rows(folder / dataset, ()))
+        path = folder / dataset
+        # Knowing a column finds the header under a title, and in any letter case.
+        columns = [] if preprocess or is_json_lines(path) else [prompt_field or "prompt"]
+        dataset = (row.values for row in read_rows(path, columns))
     rows, names, items = [], [], []
     for number, raw in enumerate(dataset):
         with users_code(f"row {number}"):

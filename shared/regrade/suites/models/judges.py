@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 
@@ -12,6 +13,15 @@ from regrade.suites.models.numbers import last_number
 
 REGEX_SECONDS = 1.0
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
+# (7) and 7- stand for -7 in accounts, and Excel turns 3/4 into 4-Mar or Mar-04.
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_SPREADSHEET_NUMBER = re.compile(
+    rf"[$€£]? ?(\([$€£]?[\d.,]+\)|[\d.,]+-)|\d\d?-{_MONTH}|{_MONTH}-\d\d"
+)
+_STANDARD_FORMAT = re.compile(
+    r'"format": "(date-time|time|duration|(?:idn-)?hostname|[ui]ri(?:-reference)?|uri-template'
+    r'|(?:relative-)?json-pointer)"'
+)
 
 Check = Callable[[str], str]
 """Says what is wrong with a reply, or nothing."""
@@ -25,6 +35,8 @@ def check_for(judge: str, answer: str, ignore_case: bool) -> Check:
     if _SPREADSHEET_ERROR.fullmatch(answer.strip()):
         raise ValueError(f"{answer} is a spreadsheet's error")
     if judge == "number":
+        if _SPREADSHEET_NUMBER.fullmatch(answer.strip()):
+            raise ValueError(f"{answer} may be a spreadsheet's negative or date; write -7 or 0.75")
         return _number(last_number(answer))
     if judge == "regex":
         return _regex(answer, ignore_case)
@@ -53,8 +65,7 @@ def _number(wanted: Fraction) -> Check:
 
 
 def _shown(number: Fraction) -> str:
-    plain = number.denominator == 1 or abs(number) > 10**300
-    return f"{number!s:.40}" if plain else repr(float(number))
+    return f"{Decimal(number.numerator) / number.denominator:g}"
 
 
 def _regex(answer: str, ignore_case: bool) -> Check:
@@ -74,21 +85,28 @@ def _regex(answer: str, ignore_case: bool) -> Check:
 
 
 def _json_schema(answer: str) -> Check:
-    from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
-    from referencing import Registry
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
+
+    from regrade.inputs.schemas import checker
 
     try:
         schema = jsontext.parse(answer)
         if not isinstance(schema, dict):
             raise ValueError("expected an object")
+        if not isinstance(schema.get("$schema", ""), str):
+            raise ValueError("$schema must be a URL")
         kind = validators.validator_for(schema, Draft202012Validator)
         kind.check_schema(schema)
     except (ValueError, SchemaError) as error:
         raise ValueError(f"it is not a JSON Schema ({getattr(error, 'message', error)})") from None
     if not schema.keys() & kind.VALIDATORS.keys():
         raise ValueError("it has no JSON Schema keyword such as type, so any reply would pass")
-    # With the default registry, a $ref could read a local file or call a server.
-    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+    formats = FormatChecker()
+    # jsonschema lets any text pass as a format whose optional package is missing.
+    for name in _STANDARD_FORMAT.findall(jsontext.canonical(schema)):
+        if name not in formats.checkers:
+            raise ValueError(f"the format {name} needs: pip install 'jsonschema[format-nongpl]'")
+    problem_of = checker(schema, formats)
 
     def check(reply: str) -> str:
         try:
@@ -96,7 +114,6 @@ def _json_schema(answer: str) -> Check:
             jsontext.check_depth(value)
         except (ValueError, RecursionError) as error:
             return f"The reply is not JSON: {error}"
-        problem = exceptions.best_match(validator.iter_errors(value))
-        return "" if problem is None else f"At {problem.json_path}: {problem.message:.300}"
+        return f"At {problem}" if (problem := problem_of(value)) else ""
 
     return check

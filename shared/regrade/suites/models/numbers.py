@@ -14,7 +14,7 @@ _NUMBER = re.compile(
     r"-?(?:\d+/0*[1-9]\d*"
     r"|(?:[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|(?:[, ']\d{3})+)|\d*)(?:\.\d+)?(?:[eE][+-]?\d{1,3})?)"
 )
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
+_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _LATEX_SEPARATOR = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d)")
 _PLAIN = str.maketrans("\u2212\u2013\u00a0\u2009\u202f\u2019", "--   '")
 _LONGEST = 1000

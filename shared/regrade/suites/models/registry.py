@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from regrade.engine.settings import did_you_mean
 from regrade.errors import RegradeError, UsageError
+from regrade.inputs.paths import absolute
 
 _EXAMPLES = "regrade.suites.models.examples"
 
@@ -124,7 +125,7 @@ ANNOTATORS = Registry("annotator", {"demo_annotator": f"{_EXAMPLES}.annotated:Le
 
 def python_files(path: Path) -> list[Path]:
     """The file itself, or the Python files directly in a folder."""
-    path = path.expanduser().resolve()
+    path = absolute(path).resolve()
     files = sorted(path.glob("[!_.]*.py")) if path.is_dir() else [path]
     if not files or not files[0].is_file() or files[0].suffix != ".py":
         raise UsageError(f"{path}: expected a Python file, or a folder that holds some")
