@@ -218,3 +218,10 @@ def test_a_value_that_cannot_be_used_is_refused_before_any_request(replay, grade
 
 def test_any_number_of_runs_can_be_asked_for(cli):
     assert cli("runs", "--limit", 10**20).code == 0
+
+
+@pytest.mark.parametrize("words", [["nonesuch"], ["replay", "--nonesuch"]])
+def test_a_mistyped_suite_or_flag_leaves_no_green_report(replay, cli, words):
+    assert replay([submission()]).code == 0
+    done = cli("suite", *words)
+    assert (done.code, done.report["verdict"]) == (2, "no_verdict")

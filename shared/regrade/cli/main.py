@@ -76,7 +76,7 @@ def _dispatch(argv: list[str]) -> int:
     command.add_arguments(parser)
     try:
         args = parser.parse_args(argv[1:])
-        if name in GATED and args.report_dir:
+        if name in GATED and getattr(args, "report_dir", None):
             from regrade.cli.execute import clear_reports
 
             clear_reports(args.report_dir)
