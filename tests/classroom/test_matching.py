@@ -53,6 +53,7 @@ def test_a_go_failure_shows_what_was_printed():
         ("a b c d e f", "a b c d e X", ("a b c d e f", "a b c d e X")),
         ("abcdefghijkl", "abcdefghijkX", ("abcdefghijkl", "abcdefghijkX")),
         ("abcdefghijklm", "abcdefghijklX", ("[from line 1]\nghijklm", "[from line 1]\nghijklX")),
+        ("123456789012", "x234567890123", ("123456789012", "x23456789012\n[cut here]")),
         ("abbbbbbbbbbbb", "aX", ("abbbbbbbbbbb\n[cut here]", "aX")),
     ],
 )

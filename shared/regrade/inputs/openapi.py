@@ -47,20 +47,9 @@ def reachable(components: dict[str, Any], roots: list[str], name: str) -> dict[s
 
 def checker(components: dict[str, Any], root: str) -> Callable[[Any], str | None]:
     """A function that gives the main reason why a value is not a valid `root`, or None."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
+    from regrade.inputs import schemas
 
-    schema = {**components[root], "components": {"schemas": components}}
-    validator = Draft202012Validator(schema, registry=Registry())
-
-    def problem(value: Any) -> str | None:
-        if validator.is_valid(value):
-            return None
-        error = best_match(validator.iter_errors(value))
-        return f"{error.json_path}: {error.message[:300]}"
-
-    return problem
+    return schemas.checker({**components[root], "components": {"schemas": components}})
 
 
 def _walk(value: Any) -> Iterator[Any]:

@@ -47,12 +47,12 @@ def renamer(
     wanted: Sequence[str], aliases: Mapping[str, str] | None
 ) -> Callable[[tuple[str, ...]], list[str]]:
     """Gives columns the names asked for. Others keep their own."""
-    known = {_folded(alias): name for alias, name in (aliases or {}).items()}
-    known |= {_folded(name): name for name in wanted}
+    known = {folded(alias): name for alias, name in (aliases or {}).items()}
+    known |= {folded(name): name for name in wanted}
 
     @lru_cache(maxsize=64)
     def rename(columns: tuple[str, ...]) -> list[str]:
-        names = [known.get(_folded(column), column) for column in columns]
+        names = [known.get(folded(column), column) for column in columns]
         # A column spelt exactly as asked wins over one that only resembles it.
         return [
             column if column in wanted or name in columns else name
@@ -62,7 +62,7 @@ def renamer(
     return rename
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold() or name
 
 

@@ -13,6 +13,7 @@ import msgspec
 
 from regrade.engine.settings import did_you_mean, field_help
 from regrade.errors import UsageError
+from regrade.inputs.tables import folded
 
 MAX_BYTES = 16_000_000
 
@@ -68,14 +69,14 @@ class Document:
         key = str(entry.place[-1])
         if key in known:
             return key
-        folded = {_folded(name): name for name in known}
+        names = {folded(name): name for name in known}
         # A longer difference may be another word: case_insensitive is not case_sensitive.
-        alike = [name for name in folded if abs(len(name) - len(_folded(key))) <= 1]
-        nearest = get_close_matches(_folded(key), alike, cutoff=0.8)
+        alike = [name for name in names if abs(len(name) - len(folded(key))) <= 1]
+        nearest = get_close_matches(folded(key), alike, cutoff=0.8)
         if len(nearest) != 1:
             return None
-        self.warn(entry, f"read as {folded[nearest[0]]}")
-        return folded[nearest[0]]
+        self.warn(entry, f"read as {names[nearest[0]]}")
+        return names[nearest[0]]
 
     def table(self, table: Entry, known: Collection[str]) -> Table:
         found: Table = {}
@@ -142,10 +143,6 @@ class Document:
                 if str(name).startswith(f"{key}--"):
                     return f"{self.path} line {name.rpartition('-')[2]}"
         return str(self.path)
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def _label(place: Place) -> str:

@@ -36,10 +36,10 @@ def excerpts(expected: list[str], actual: list[str]) -> tuple[str, str]:
     differs = next((at for at, (a, b) in pairs if a != b), min(len(left), len(right)))
     context = "\n".join(left[:differs].rsplit("\n", CONTEXT_LINES + 1)[-CONTEXT_LINES - 1 :])
     start = differs - min(len(context), EXCERPT_CHARS // 2)
-    return excerpt(left, start), excerpt(right, start)
+    return _excerpt(left, start), _excerpt(right, start)
 
 
-def excerpt(text: str, start: int = 0) -> str:
+def _excerpt(text: str, start: int) -> str:
     line = text.count("\n", 0, start) + 1
     before = f"[from line {line:,}]\n" if start else ""
     after = "\n[cut here]" if len(text) > start + EXCERPT_CHARS else ""
