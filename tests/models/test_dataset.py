@@ -282,3 +282,9 @@ def test_the_report_says_when_it_leaves_disagreements_out(evaluate, monkeypatch)
     assert title() == "Where the SUTs differ"
     monkeypatch.setattr(summary, "MAX_DISAGREEMENTS", 1)
     assert title() == "Where the SUTs differ (first 1 of 2)"
+
+
+def test_a_key_given_as_a_parameter_is_neither_sent_nor_stored(evaluate):
+    done, server = evaluate(ROWS, "--param", f"api_key={KEY}")
+    assert (done.code, server.bodies, "set OPENAI_API_KEY" in done.err) == (2, [], True)
+    assert not any(KEY.encode() in f.read_bytes() for f in Path().rglob("*") if f.is_file())

@@ -203,3 +203,13 @@ def test_a_csv_file_is_read_as_a_spreadsheet_saves_it(run, pytester):
             assert row.completion_response == row.input_data["Answer"]
     """)
     run().assert_outcomes(passed=1)
+
+
+def test_a_server_named_among_the_parameters_is_not_passed_over(run, pytester):
+    pytester.makepyfile("""
+        import pytest
+
+        @pytest.mark.evaluation(["hi"], {"model": "m", "base_url": "http://127.0.0.1:8/v1"})
+        def test_row(evaluation_row_pointwise): ...
+    """)
+    run().stdout.fnmatch_lines(["*give base_url as a setting of its own*"])

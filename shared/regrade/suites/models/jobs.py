@@ -11,9 +11,8 @@ import msgspec
 from regrade.engine.model import Job, Record
 from regrade.errors import UsageError
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
+from regrade.suites.models.settings import check_parameters
 from regrade.suites.models.stored import Box, Expected, Request
-
-_RESERVED_OPTIONS = frozenset({"model", "messages", "stream"})
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -78,8 +77,7 @@ def choose(everything: Sequence[Entry], count: int) -> list[Entry]:
 
 def with_options(prompt: Prompt, overrides: Mapping[str, Any]) -> Prompt:
     options = {"temperature": 0, **prompt.options, **overrides}
-    if reserved := _RESERVED_OPTIONS & options.keys():
-        raise UsageError(f"{min(reserved)} cannot be given as a completion parameter")
+    check_parameters(options)
     if (count := options.get("n")) is not None and (type(count) is not int or count < 1):
         raise UsageError(f"n: expected a whole number from 1, got {count!r}")
     if options["temperature"] == 0:

@@ -8,9 +8,18 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from regrade.engine.settings import Settings, about
+from regrade.errors import UsageError
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|==|!=|<|>|=)\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*")
 _OPERATORS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "=": "eq", "==": "eq", "!=": "ne"}
+# Client libraries take these beside the parameters. Here they would be sent, ignored and stored.
+_NOT_PARAMETERS = {
+    **dict.fromkeys(("model", "messages", "stream"), "regrade sets it"),
+    **dict.fromkeys(("base_url", "api_base"), "give base_url as a setting of its own"),
+    **dict.fromkeys(("headers", "extra_headers"), "give headers as a setting of their own"),
+    "api_key": "set OPENAI_API_KEY",
+    "extra_body": "give each of its keys as a parameter",
+}
 
 
 class ModelSettings(Settings, kw_only=True):
@@ -88,6 +97,7 @@ class ModelSettings(Settings, kw_only=True):
             raise ValueError("judge, same_answer and system_prompt go with --dataset, not --test")
         if self.cache_version and not self.data_dir:
             raise ValueError("cache_version: the cache needs a data_dir")
+        check_parameters(self.params)
         for text in self.pass_if:
             condition(text)
 
@@ -96,6 +106,12 @@ class ModelSettings(Settings, kw_only=True):
         """The completion parameters that override each prompt's own."""
         flags = {"temperature": self.temperature, "max_tokens": self.max_tokens}
         return {name: value for name, value in flags.items() if value is not None} | self.params
+
+
+def check_parameters(options: Mapping[str, Any]) -> None:
+    for name in options:
+        if advice := _NOT_PARAMETERS.get(name):
+            raise UsageError(f"{name} cannot be given as a completion parameter; {advice}")
 
 
 def condition(text: str) -> Callable[[Mapping[str, float]], bool]:
