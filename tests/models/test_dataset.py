@@ -49,7 +49,7 @@ def test_a_model_that_never_answered_is_not_green_at_any_threshold(evaluate):
     flags = ("--sut", "openai:up", "--sut", "openai:down", "--pass_threshold", 0)
     done, _ = evaluate(ROWS, *flags, answer=answer)
     assert done.code == 3
-    assert "no such model" in done.out
+    assert re.search("4 errored: .*no such model", done.out)
 
 
 @pytest.mark.parametrize(
@@ -263,6 +263,12 @@ def test_a_model_that_is_always_wrong_has_failed_and_has_an_interval(evaluate):
     assert (done.code, figures["not_run"]) == (1, 0)
     assert figures["interval"] == pytest.approx([0, 65.76], abs=0.01)
     assert evaluate([("a", "x")], "--pass_threshold", 0)[0].code == 0
+
+
+@pytest.mark.parametrize(("second", "interval"), [("b", [34.24, 100]), ("x", [9.45, 90.55])])
+def test_the_interval_counts_passes_and_failures(evaluate, second, interval):
+    done, _ = evaluate([("a", "a"), ("b", second)])
+    assert only_sut(done.report)["interval"] == pytest.approx(interval, abs=0.01)
 
 
 def test_an_unfinished_run_has_no_interval(evaluate):

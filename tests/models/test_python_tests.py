@@ -352,3 +352,13 @@ def test_a_dataset_needs_no_pydantic():
     )
     words = ["eval", "--dataset", write_rows([("two words", "Yes")]), "--sut", "demo_yes_no"]
     assert subprocess.run([sys.executable, "-c", code, *words], check=False).returncode == 0
+
+
+def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run, cli):
+    body = """def make_test_items(self, helper):
+    yield TestItem([PromptWithContext(Prompt("a"), 1)], context=Note(1))"""
+    note = "import dataclasses\n@dataclasses.dataclass\nclass Note:\n    n: int"
+    run_id = run(body, "--pass_if", "score=1", before=note).report["run_id"]
+    Path("mine.py").unlink()
+    command = [sys.executable, "-m", "regrade", "compare", run_id, run_id]
+    assert "A: " in subprocess.check_output(command, text=True)

@@ -6,7 +6,7 @@ import pytest
 
 from regrade.suites.onehop.judge import MESSAGES_PER_CODE
 from tests.onehop.conftest import codes, result_file
-from tests.onehop.world import DISEASE, DRUG, EDGE, reply, source
+from tests.onehop.world import DISEASE, DRUG, EDGE, PARENTS, reply, source
 
 MISSING = "error.trapi.response.knowledge_graph.missing_expected_edge"
 UNBOUND = "error.trapi.response.results.missing_bindings"
@@ -113,6 +113,7 @@ def test_aliases_count_and_without_them_there_is_no_verdict(judged, world):
         (["ChemicalEntity"], (0, {"warning.knowledge_graph.node.category.imprecise"})),
         (["Gene", "NamedThing"], (1, {"error.knowledge_graph.node.category.unexpected"})),
         ([], (1, {"error.knowledge_graph.node.category.unexpected"})),
+        (["Gene"], (1, {"error.knowledge_graph.node.category.unexpected"})),
     ],
 )
 def test_node_categories(judged, categories, expected):
@@ -302,3 +303,59 @@ def test_one_fault_on_many_edges_is_listed_a_few_times(direct):
     warnings = result_file(done, "KP/kp1/recommendations")["warnings"]
     (listed,) = warnings["warning.knowledge_graph.edge.sources.missing"]
     assert len(listed["message"]["global"]) == MESSAGES_PER_CODE
+
+
+@pytest.mark.parametrize("end", "ab")
+def test_each_node_must_be_bound(judged, end):
+    answer = reply()
+    answer["message"]["results"][0]["node_bindings"][end] = [{"id": "X:1"}]
+    assert judged(answer) == (1, {UNBOUND})
+
+
+def inferred(to):
+    """A result that binds an edge from the drug to `to`, which the test's edge supports."""
+    answer = reply()
+    message = answer["message"]
+    support = [{"attribute_type_id": "biolink:support_graphs", "value": ["g"]}]
+    edges = message["knowledge_graph"]["edges"]
+    edges["i"] = {**edges["e"], "object": to, "attributes": support}
+    message["auxiliary_graphs"] = {"g": {"edges": ["e", "i", "lost"]}}
+    result = message["results"][0]
+    result["node_bindings"]["b"] = [{"id": to}]
+    result["analyses"][0]["edge_bindings"]["ab"] = [{"id": "lost"}, {"id": "i"}]
+    return answer
+
+
+def test_an_inferred_edge_must_itself_answer_the_query(judged):
+    answer = inferred(PARENTS[DISEASE])
+    assert judged(answer, test="ROE") == (0, set())
+    assert judged(answer, test="BO") == (1, {UNBOUND})
+    answer["message"]["knowledge_graph"]["edges"]["i"]["predicate"] = "biolink:causes"
+    assert judged(answer, test="ROE") == (1, {UNBOUND})
+
+
+@pytest.mark.parametrize(
+    ("categories", "said"), [(None, "nothing"), (["biolink:Gene"], "biolink:Gene")]
+)
+def test_a_wrong_category_is_named(direct, categories, said):
+    answer = reply()
+    answer["message"]["knowledge_graph"]["nodes"][DRUG]["categories"] = categories
+    done = direct("--teststyle", "BS", answer=answer)
+    assert (done.code, f"but as {said}." in done.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("given", "code", "said"),
+    [("GO:1", 0, ""), ("GO:2", 0, "is GO:2; expected GO:1"), (None, 1, "is missing; expected")],
+)
+def test_qualifiers_swap_on_a_reversed_edge_and_another_term_only_warns(direct, given, code, said):
+    def qualifiers(end, value):
+        kind = f"biolink:{end}_context_qualifier"
+        return value and [{"qualifier_type_id": kind, "qualifier_value": value}]
+
+    edge = {**EDGE, "qualifiers": qualifiers("object", "GO:1")}
+    back = {"predicate": "biolink:treated_by", **REVERSED}
+    answer = changed(qualifiers=qualifiers("subject", given), **back)
+    done = direct("--teststyle", "BS", edges=[edge], answer=answer)
+    assert (done.code, bool(codes(done))) == (code, bool(said))
+    assert said in json.dumps(result_file(done, "KP/kp1/recommendations"))

@@ -105,7 +105,6 @@ class Judge:
         """Each bound edge and all in its support graphs, at any depth, with that bound edge."""
         edges, graphs = self._graph.edges, dict(self._response.auxiliary_graphs)
         pending = [(key, edges[key]) for key in dict.fromkeys(bound)]
-        seen = {key for key, _ in pending}
         while pending:
             key, root = pending.pop()
             yield key, root
@@ -113,10 +112,9 @@ class Judge:
                 if attribute.attribute_type_id != "biolink:support_graphs":
                     continue
                 for name in attribute.values:
-                    for member in graphs.pop(str(name), trapi.AuxiliaryGraph()).edges:
-                        if member in edges and member not in seen:
-                            seen.add(member)
-                            pending.append((member, root))
+                    # Each graph is opened once, so a cycle ends.
+                    members = graphs.pop(str(name), trapi.AuxiliaryGraph()).edges
+                    pending += [(member, root) for member in members if member in edges]
 
     def _faults(
         self, check: Check, edge: GraphEdge, bound: GraphEdge, reverse: bool
