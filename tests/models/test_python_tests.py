@@ -280,7 +280,6 @@ def measure_quality(self, item):
     return {"n": item.test_item.context.n}"""
     flags = ("--pass_if", "n>0", "--max_error_threshold", 1, "--max_concurrency", 1)
     done = run(body, *flags, "--sut", "python:mine.py:model", before=before)
-    run_id = done.report["run_id"]
     assert done.report["not_run"] == 3
     code = Path("mine.py").read_text()
     Path("mine.py").write_text(code + "\n# edited")
@@ -291,9 +290,6 @@ def measure_quality(self, item):
     command = [sys.executable, "-m", "regrade", "resume", "--json"]
     resumed = subprocess.run(command, cwd="elsewhere", capture_output=True, check=False)
     assert only_sut(json.loads(resumed.stdout))["results"] == {"n": 1.5}
-    Path("mine.py").unlink()
-    command = [sys.executable, "-m", "regrade", "compare", run_id, run_id]
-    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def test_two_versions_of_a_sut_are_never_mixed_up(cli):
@@ -361,4 +357,4 @@ def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run, cli):
     run_id = run(body, "--pass_if", "score=1", before=note).report["run_id"]
     Path("mine.py").unlink()
     command = [sys.executable, "-m", "regrade", "compare", run_id, run_id]
-    assert "A: " in subprocess.check_output(command, text=True)
+    assert f"{run_id}  PASSED" in subprocess.check_output(command, text=True)
