@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from regrade import wiring
+from regrade.engine.aggregate import open_view
+from regrade.engine.start import get_run
 from regrade.models import TESTS, LocalData, TarPacker
+from regrade.suites.models import parts
 from regrade.suites.models.examples import annotated, paired, simple, unpacking
 from tests.models.support import asked, completion, only_sut, outcomes, write_plugin, write_rows
 from tests.support.needs import reference_data
@@ -350,11 +354,16 @@ def test_a_dataset_needs_no_pydantic():
     assert subprocess.run([sys.executable, "-c", code, *words], check=False).returncode == 0
 
 
-def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run, cli):
+def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run):
     body = """def make_test_items(self, helper):
     yield TestItem([PromptWithContext(Prompt("a"), 1)], context=Note(1))"""
     note = "import dataclasses\n@dataclasses.dataclass\nclass Note:\n    n: int"
     run_id = run(body, "--pass_if", "score=1", before=note).report["run_id"]
     Path("mine.py").unlink()
-    command = [sys.executable, "-m", "regrade", "compare", run_id, run_id]
-    assert f"{run_id}  PASSED" in subprocess.check_output(command, text=True)
+    del sys.modules["mine"]
+    parts._load.cache_clear()
+    parts._in_use.clear()
+    services = wiring.local().services
+    summary = open_view(services, get_run(services, run_id)).summary
+    assert not summary.unchecked
+    assert "mine.py has changed or moved" in summary.lines[0]
