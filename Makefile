@@ -19,7 +19,7 @@ check: .venv/.dev
 cloud-demo: setup
 	$(BIN)/python -m tests.cloud.demo
 
-bench: setup
+bench: setup .rig/peers/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 deploy:

@@ -17,6 +17,7 @@ from regrade.engine.services import Services, rebuild_suite
 from regrade.engine.settings import did_you_mean
 from regrade.engine.suite import Suite
 from regrade.errors import StorageError, UsageError
+from regrade.inputs.paths import absolute
 from regrade.reports import REPORTS, findings
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def _installed_suite(name: str) -> str:
 
 
 def home() -> Path:
-    return Path(os.environ.get("REGRADE_HOME") or ".regrade").expanduser()
+    return absolute(os.environ.get("REGRADE_HOME") or ".regrade")
 
 
 def local(folder: Path | None = None) -> Runner:

@@ -110,6 +110,10 @@ def test_bad_json_lines_are_refused_with_their_line(read, content, named):
     assert (code, named in message) == (2, True), message
 
 
+def test_a_name_that_starts_with_a_tilde_is_a_name(read):
+    assert read(CSV, name="~draft.csv") == ROWS
+
+
 def test_a_json_array_reads_like_json_lines(read):
     rows = distinct(3)
     as_lines = read("\n".join(map(json.dumps, rows)), name="in.jsonl")

@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
             stream.write(msgspec.json.Encoder().encode_lines(history.submissions(SUBMISSIONS)))
         settings = ReplaySettings(
             eval_function_name="demoQuantities",
-            from_file=str(path.absolute()),
+            from_file=str(path),
             sql_limit="all",
             seed=0.5,
             max_error_threshold=1.0,

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from regrade.engine.model import Tally
 from regrade.engine.run import Run
+from regrade.reports.console import counted
 
 LINE_SECONDS = 15.0
 
@@ -32,7 +33,7 @@ class ProgressDisplay:
     def show(self, run_id: str, sampled: int, tally: Tally) -> None:
         trouble = f"{tally.failed:,} failed, {tally.errored:,} errored"
         if self._last_line is None:
-            log.info("Run %s: %s records.", run_id, f"{sampled:,}")
+            log.info("Run %s: %s.", run_id, counted(sampled, "record"))
             self._last_line = time.monotonic()
             if sys.stderr.isatty():
                 from tqdm import tqdm

@@ -8,6 +8,7 @@ from typing import Any
 
 from regrade.cli.options import add_settings, json_or_text, pairs, read_settings
 from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
 from regrade.inputs.text import read_text
 from regrade.suites.replay import mued
 from regrade.suites.replay.settings import ReplaySettings
@@ -56,7 +57,7 @@ def read_replay_settings(
             raise UsageError(f"query_file: {args.query_file} is empty")
     if args.from_file:
         # Resuming may happen in another folder.
-        extra["from_file"] = str(Path(args.from_file).expanduser().absolute())
+        extra["from_file"] = str(absolute(args.from_file))
     settings = read_settings(args, ReplaySettings, extra, defaults)
     if settings.api_mode == "mued" and (
         bundle := args.mued_schema_path or os.environ.get("MUED_SCHEMA_PATH")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
+from regrade.inputs.paths import absolute
 from regrade.inputs.text import read_text
 
 MAX_ROW_BYTES = 16_000_000
@@ -102,7 +103,7 @@ def _json_items(path: Path, parse: Callable[[str], Any]) -> Iterator[tuple[str, 
 
 def _lines(path: Path) -> Iterator[str]:
     try:
-        with path.expanduser().open(encoding="utf-8-sig") as stream:
+        with absolute(path).open(encoding="utf-8-sig") as stream:
             yield from iter(lambda: stream.readline(MAX_ROW_BYTES + 1), "")
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None

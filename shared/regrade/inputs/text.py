@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
 
 MAX_TEXT_BYTES = 256_000_000
 
@@ -12,7 +13,7 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     from bs4.dammit import UnicodeDammit
 
     try:
-        with path.expanduser().open("rb") as stream:
+        with absolute(path).open("rb") as stream:
             content = stream.read(max_bytes + 1)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None

@@ -2,6 +2,8 @@
 
 Under xdist every worker collects the same tests. The first to need a run makes it, and the others
 wait and then read its outcomes from the store.
+
+PYTEST_DONT_REWRITE: its siblings import it first, which pytest 8 would warn of.
 """
 
 import os
