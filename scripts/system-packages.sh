@@ -3,7 +3,7 @@
 # the tests that need it then skip, or fail under CI=true.
 set -eu
 
-wanted="postgresql bubblewrap chromium gcc libc6-dev make git openssl golang-go golang-google-cloud-dev"
+wanted="postgresql bubblewrap chromium gcc libc6-dev make git curl openssl golang-go golang-google-cloud-dev"
 
 if ! command -v dpkg-query >/dev/null; then
     echo "Not a Debian system; tests skip unless you install the like of: $wanted"

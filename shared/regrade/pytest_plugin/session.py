@@ -162,7 +162,7 @@ def explained() -> Iterator[None]:
 
 
 def _folder(config: pytest.Config) -> Path:
-    """Private to this session and its workers. It exists only once something is put in it."""
+    """Private to one pytest run and its workers. It exists only once something is put in it."""
     if given := getattr(config, "workerinput", {}).get("regrade_folder"):
         return Path(given)
     if _FOLDER not in config.stash:
