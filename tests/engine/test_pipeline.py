@@ -18,7 +18,7 @@ from regrade.engine.model import Commit, Outcome, Result, Tally
 from regrade.engine.run import Closing, Stop
 from regrade.engine.start import resume, start, stop
 from regrade.engine.view import Summary
-from regrade.engine.work import Shift, open_worker
+from regrade.engine.work import Shift, open_worker, run_wanting
 from regrade.errors import StorageError, UsageError
 from regrade.reports import data
 from tests.support.toy import STATUS_OF, ToySettings, ToySuite
@@ -39,11 +39,11 @@ def new_runner():
 
 def deliver(services, batch, shift=None):
     async def work():
-        run = services.store.run(batch.run_id)
         async with open_worker(services, run, {}, shift or Shift(60)) as worker:
             await worker.work(batch)
 
-    asyncio.run(work())
+    if run := run_wanting(services, batch):
+        asyncio.run(work())
 
 
 def drain(runner):

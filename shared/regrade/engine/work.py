@@ -42,15 +42,13 @@ class Worker:
     services: Services
     shift: Shift
     player: Player
-    pace: Pace
     seen: Tally
     """Every outcome known to this process, committed or not."""
     error_limit: int
 
     async def work(self, batch: Batch) -> None:
+        """For a batch that `run_wanting` has just let through."""
         store, queue = self.services.store, self.services.queue
-        if not run_wanting(self.services, batch):
-            return
         done = store.committed(batch.run_id, batch.first)
         if done is None:
             done = await self._play_and_commit(batch)
@@ -134,4 +132,4 @@ async def open_worker(
         suite.connect(access, http) as target,
     ):
         player = Player(target, Scrubber(access), suite.keeps_passes)
-        yield Worker(services, shift, player, pace, seen, limit)
+        yield Worker(services, shift, player, seen, limit)
