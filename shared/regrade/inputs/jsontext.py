@@ -18,6 +18,11 @@ def exact(value: Any, sort_keys: bool = False) -> str:
     return (_encode_sorted if sort_keys else _encode)(value).decode()
 
 
+def exact_text(value: Any) -> str:
+    """What `parse_exact` read, as a CSV cell would hold it: null is empty."""
+    return "" if value is None else value if isinstance(value, str) else exact(value)
+
+
 def parse(text: str | bytes) -> Any:
     """Raise `ValueError` for anything that is not JSON nested at most `MAX_DEPTH` deep."""
     try:

@@ -8,6 +8,7 @@ import msgspec
 
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
+from regrade.inputs.jsontext import exact_text
 from regrade.inputs.tables import Row, read_rows
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.judges import check_for
@@ -25,14 +26,14 @@ def items(settings: ModelSettings) -> Iterator[TestItem]:
         try:
             if isinstance(answer, list | dict) and settings.judge != "json-schema":
                 raise ValueError("it is not text or a number")
-            answer = _text(answer)
+            answer = exact_text(answer)
             check_for(settings.judge, answer, settings.ignore_case)
         except ValueError as error:
             place = "same_answer" if settings.same_answer else f"{where}, {settings.answer_field}"
             raise UsageError(
                 f"{place}: the {settings.judge} judge cannot use it: {error}"
             ) from None
-        item_id = _text(values[settings.id_field]).strip() if settings.id_field else None
+        item_id = exact_text(values[settings.id_field]).strip() if settings.id_field else None
         if item_id == "":
             raise UsageError(f"{where}, {settings.id_field}: it is empty")
         yield TestItem([PromptWithContext(prompt, answer)], id=item_id)
@@ -76,11 +77,9 @@ def _parse(line: str) -> Any:
 
 def _plain(value: Any) -> Any:
     """Ordinary JSON, in which a lone number is text so that 1.10 keeps its spelling."""
-    return jsontext.parse(_text(value)) if isinstance(value, list | dict) else _text(value)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else jsontext.exact(value)
+    return (
+        jsontext.parse(exact_text(value)) if isinstance(value, list | dict) else exact_text(value)
+    )
 
 
 def _prompt(settings: ModelSettings, where: str, value: Any) -> Prompt:

@@ -14,6 +14,7 @@ from regrade.engine.settings import did_you_mean
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
 from regrade.inputs.dates import parse_moment, zoneless_utc
+from regrade.inputs.jsontext import exact_text
 from regrade.inputs.tables import Row, is_json_lines, read_rows
 from regrade.suites.replay.history.filters import area_filter
 from regrade.suites.replay.history.model import (
@@ -91,7 +92,7 @@ class RowHistory:
         # Hashes take a third of the memory of the ids themselves.
         seen: set[int] = set()
         for where, values in self._rows:
-            function = _text(values.get("eval_function_name")).strip() or source
+            function = exact_text(values.get("eval_function_name")).strip() or source
             functions.add(function)
             try:
                 group = self._group(values) if function == source else None
@@ -107,19 +108,21 @@ class RowHistory:
             raise UsageError(f"The history has no evaluation function {source!r}{hint}")
 
     def _group(self, values: dict[str, Any]) -> Group | None:
-        submission = _text(values.get("id")).strip()
+        submission = exact_text(values.get("id")).strip()
         if not submission:
             raise ValueError("the id is empty")
         grade = _grade(values.get("grade"))
-        params = self._params(*(_text(values.get(k)) for k in ("grade_params", "symbols", "cases")))
+        params = self._params(
+            *(exact_text(values.get(k)) for k in ("grade_params", "symbols", "cases"))
+        )
         if params is None or grade is None or not self._recent(values):
             return None
         response, answer = _response_and_answer(values)
-        area = _text(values.get("area")).strip() or _area_named_after(params, answer)
+        area = exact_text(values.get("area")).strip() or _area_named_after(params, answer)
         self.areas[area] = params.param_set
         if submission.lower() in self._excluded:
             return None
-        feedback = None if values.get("feedback") is None else _text(values["feedback"])
+        feedback = None if values.get("feedback") is None else exact_text(values["feedback"])
         return Group([submission], area, params, response, answer, grade, feedback, _error(values))
 
     def _eligible_params(self, grade_params: str, symbols: str, cases: str) -> Params | None:
@@ -137,11 +140,7 @@ class RowHistory:
             return True
         if not values.get("created_at"):
             raise ValueError("--since needs a created_at")
-        return zoneless_utc(parse_moment(_text(values["created_at"]))) >= earliest
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else jsontext.exact(value)
+        return zoneless_utc(parse_moment(exact_text(values["created_at"]))) >= earliest
 
 
 def _nested(text: str, name: str, kind: type) -> Any:
@@ -158,9 +157,9 @@ def _nested(text: str, name: str, kind: type) -> Any:
 
 def _response_and_answer(values: dict[str, Any]) -> tuple[str, str]:
     response, answer = values["response"], values["answer"]
-    value_format = _text(values.get("value_format")).strip().lower()
+    value_format = exact_text(values.get("value_format")).strip().lower()
     if value_format == "json":
-        response, answer = (jsontext.parse_exact(_text(each)) for each in (response, answer))
+        response, answer = (jsontext.parse_exact(exact_text(each)) for each in (response, answer))
     elif value_format not in ("", "text"):
         raise ValueError(f"value_format is {value_format!r}; expected text or json")
     if not (isinstance(response, str) and isinstance(answer, str)):
@@ -169,7 +168,7 @@ def _response_and_answer(values: dict[str, Any]) -> tuple[str, str]:
 
 
 def _grade(value: Any) -> float | None:
-    text = _text(value).strip().lower()
+    text = exact_text(value).strip().lower()
     if text in ("", "null"):
         return None
     try:
@@ -182,9 +181,9 @@ def _grade(value: Any) -> float | None:
 
 
 def _error(values: dict[str, Any]) -> dict[str, Any] | None:
-    if (text := _text(values.get("error"))).strip().lower() not in _NO_ERROR:
+    if (text := exact_text(values.get("error"))).strip().lower() not in _NO_ERROR:
         return recorded_error(jsontext.parse(text) if text.startswith('{"') else text)
-    if '"error"' not in (text := _text(values.get("raw_response"))):
+    if '"error"' not in (text := exact_text(values.get("raw_response"))):
         return None
     reply = jsontext.parse(text)
     return recorded_error(reply.get("error")) if isinstance(reply, dict) else None
