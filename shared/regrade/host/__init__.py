@@ -1,0 +1,1 @@
+"""What regrade uses of the machine it runs on."""
