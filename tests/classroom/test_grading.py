@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from regrade.suites.classroom.running import session
+from regrade.host import processes
 from tests.classroom.conftest import ECHO_C, MAKEFILE, earned, errors, git, shell, write
 from tests.support.needs import require
 
@@ -197,7 +197,7 @@ def test_digital_and_its_circuits_are_in_the_sandbox(course, monkeypatch):
 
 
 def test_a_server_started_by_one_test_serves_the_next_on_its_own_port(course, monkeypatch):
-    monkeypatch.setattr(session, "LINGER_SECONDS", 0.05)
+    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.05)
     listen = "IO::Socket::INET->new(LocalAddr => '127.0.0.1:8080', Listen => 1) or die"
     fetch = "until ($s = IO::Socket::INET->new('127.0.0.1:8080')) {} print <$s>"
     reply = "print 'log'; print $c `cat n`; close $c"

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from regrade.suites.classroom.running import copying, session
-from regrade.suites.classroom.running.usage import cores
+from regrade.host import processes
+from regrade.host.usage import cores
+from regrade.suites.classroom.running import copying
 from tests.classroom.conftest import earned, errors, running, shell
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -18,7 +19,7 @@ FINE = shell("echo fine", "fine")
 
 @pytest.mark.parametrize("flags", [(), ("--no_sandbox",)], ids=["sandbox", "none"])
 def test_loops_floods_and_children_are_stopped_and_later_tests_run(course, monkeypatch, flags):
-    monkeypatch.setattr(session, "LINGER_SECONDS", 0.05)
+    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.05)
     marker = f"60.{secrets.randbelow(10**9)}"
     course.set_tests(
         shell("trap '' TERM; while :; do :; done", "", timeout=0.1),
@@ -45,7 +46,7 @@ def test_a_child_that_leaves_its_session_ends_with_the_sandbox(course):
 
 
 def test_processes_memory_and_disk_have_limits(course, monkeypatch):
-    monkeypatch.setattr(session, "MAX_PROCESSES", 20)
+    monkeypatch.setattr(processes, "MAX_PROCESSES", 20)
     course.sections["Sandbox"] = {"memory_mb": 64, "disk_mb": 16}
     course.set_tests(
         shell("for i in $(seq 30); do sleep 60 & done; wait", ""),
@@ -80,7 +81,7 @@ def test_parallel_load_does_not_turn_a_correct_program_into_a_timeout(course):
 
 
 def test_a_jammed_machine_is_not_the_students_zero(course, monkeypatch):
-    monkeypatch.setattr(session, "PATIENCE", -1)
+    monkeypatch.setattr(processes, "PATIENCE", -1)
     course.set_tests(shell("sleep 5", ""))
     course.student("ann", {})
     assert course.grade("class").code == 3
@@ -88,7 +89,7 @@ def test_a_jammed_machine_is_not_the_students_zero(course, monkeypatch):
 
 
 def test_a_machine_out_of_memory_is_not_the_students_zero(course, monkeypatch):
-    monkeypatch.setattr(session, "memory_kills", itertools.count().__next__)
+    monkeypatch.setattr(processes, "memory_kills", itertools.count().__next__)
     course.set_tests(shell("cat answer", "right"))
     course.student("ann", {"answer": "right"})
     course.student("bo", {})

@@ -9,7 +9,7 @@ from regrade import wiring
 from regrade.engine.aggregate import open_view
 from regrade.engine.start import get_run
 from regrade.models import TESTS, LocalData, TarPacker
-from regrade.suites.models import parts
+from regrade.suites.models import loaded
 from regrade.suites.models.examples import annotated, paired, simple, unpacking
 from tests.models.support import asked, completion, only_sut, outcomes, write_plugin, write_rows
 from tests.support.needs import reference_data
@@ -361,8 +361,8 @@ def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run):
     run_id = run(body, "--pass_if", "score=1", before=note).report["run_id"]
     Path("mine.py").unlink()
     del sys.modules["mine"]
-    parts._load.cache_clear()
-    parts._in_use.clear()
+    loaded._load.cache_clear()
+    loaded._in_use.clear()
     services = wiring.local().services
     summary = open_view(services, get_run(services, run_id)).summary
     assert not summary.unchecked

@@ -1,5 +1,6 @@
 """Writes files whole, and keeps them from the machine's other users."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -45,3 +46,9 @@ def storage_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(f"{error.filename or path}: {error.strerror or error}") from error
+
+
+def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

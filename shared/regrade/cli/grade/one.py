@@ -8,13 +8,13 @@ from regrade.cli.grade import show
 from regrade.suites.classroom.config import Config
 from regrade.suites.classroom.project import read_project
 from regrade.suites.classroom.running.grader import Grader, check_tools
-from regrade.suites.classroom.running.places import Place
+from regrade.suites.classroom.running.workspace import Workspace
 
 
 def test(args: argparse.Namespace, config: Config) -> int:
     project = read_project(config.test, args.project, args.test_name)
     check_tools(project)
-    grader = Grader(project, Place(config.sandbox), args.very_verbose)
+    grader = Grader(project, Workspace(config.sandbox), args.very_verbose)
     if args.json:
         show.as_json(asyncio.run(grader.grade(Path.cwd())).grade(None))
         return 0

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from regrade.cli.grade import choosing, show
 from regrade.errors import RegradeError, UsageError
+from regrade.host.processes import open_session
 from regrade.suites.classroom.config import Config
 from regrade.suites.classroom.milestones import deadline
 from regrade.suites.classroom.project import project_file, read_project
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.running.grader import STOPPED
-from regrade.suites.classroom.running.session import open_session
 from regrade.suites.classroom.services import git
 
 GIT_JOBS = 8

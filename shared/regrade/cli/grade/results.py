@@ -5,11 +5,11 @@ import asyncio
 from collections import Counter
 from pathlib import Path
 
-from regrade.backends.embedded.files import write_whole
 from regrade.cli.grade import choosing, show
 from regrade.engine.http import Http
 from regrade.engine.settings import Settings
 from regrade.errors import RegradeError, UsageError
+from regrade.host.files import write_whole
 from regrade.suites.classroom import roster
 from regrade.suites.classroom.config import Config
 from regrade.suites.classroom.marks import Grade, encode_grades, read_grades, results_name

@@ -11,11 +11,11 @@ from regrade.cli.progress import ProgressDisplay
 from regrade.engine.gate import EXIT_CODES
 from regrade.engine.view import RunView
 from regrade.errors import UsageError
+from regrade.host.usage import cores
 from regrade.inputs.paths import absolute
 from regrade.suites.classroom.config import Config, TestsSection, usual_folder
 from regrade.suites.classroom.project import read_project
 from regrade.suites.classroom.roster import Repository
-from regrade.suites.classroom.running.usage import cores
 from regrade.suites.classroom.settings import ClassroomSettings
 from regrade.suites.classroom.suite import ClassroomSuite
 from regrade.suites.classroom.summary import Standing, standings

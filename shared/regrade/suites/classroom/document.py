@@ -11,21 +11,22 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from regrade.engine.settings import did_you_mean, field_help
+from regrade.engine.settings import field_help
 from regrade.errors import UsageError
+from regrade.inputs.spelling import did_you_mean
 from regrade.inputs.tables import folded
 
 MAX_BYTES = 16_000_000
 
 S = TypeVar("S", bound=msgspec.Struct)
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and positions that lead to a value."""
 
 log = logging.getLogger("regrade")
 
 
 class Entry(NamedTuple):
-    place: Place
+    key_path: KeyPath
     value: Any
 
 
@@ -55,18 +56,18 @@ class Document:
     def entries(self, table: Entry) -> list[tuple[str, Entry]]:
         if not isinstance(table.value, dict):
             raise self.error(table, "expected a table, whose name has one pair of brackets")
-        return [(key, Entry((*table.place, key), value)) for key, value in table.value.items()]
+        return [(key, Entry((*table.key_path, key), value)) for key, value in table.value.items()]
 
     def tables(self, array: Entry) -> list[Entry]:
         if isinstance(array.value, dict):
             return [array]
         if not isinstance(array.value, list):
             raise self.error(array, "expected tables, whose name has two pairs of brackets")
-        return [Entry((*array.place, index), value) for index, value in enumerate(array.value)]
+        return [Entry((*array.key_path, index), value) for index, value in enumerate(array.value)]
 
     def name(self, entry: Entry, known: Collection[str]) -> str | None:
         """The one known name that the entry's key can mean."""
-        key = str(entry.place[-1])
+        key = str(entry.key_path[-1])
         if key in known:
             return key
         names = {folded(name): name for name in known}
@@ -89,7 +90,7 @@ class Document:
 
     def add(self, table: Table, name: str, entry: Entry) -> None:
         if name in table:
-            raise self.error(entry, f"{name} is also set at {self._where(table[name].place)}")
+            raise self.error(entry, f"{name} is also set at {self._where(table[name].key_path)}")
         table[name] = entry
 
     def convert(self, table: Table, kind: type[S], whole: Entry) -> S:
@@ -102,18 +103,18 @@ class Document:
         return kind(**values)
 
     def unknown(self, entry: Entry, known: Collection[str]) -> UsageError:
-        hint = did_you_mean(str(entry.place[-1]), list(known))
+        hint = did_you_mean(str(entry.key_path[-1]), list(known))
         return self.error(entry, f"no such key here{hint or '; there are ' + ', '.join(known)}")
 
     def error(self, entry: Entry, problem: str) -> UsageError:
-        return UsageError(f"{self._where(entry.place)}: {_label(entry.place)}: {problem}")
+        return UsageError(f"{self._where(entry.key_path)}: {_label(entry.key_path)}: {problem}")
 
     def warn(self, entry: Entry, remark: str) -> None:
         """Once for each key, however many tables repeat it."""
-        key = str(entry.place[-1])
+        key = str(entry.key_path[-1])
         if self._warns and key + remark not in self._warned:
             self._warned.add(key + remark)
-            log.warning("%s: %r is %s.", self._where(entry.place), key, remark)
+            log.warning("%s: %r is %s.", self._where(entry.key_path), key, remark)
 
     def _typed(self, entry: Entry, annotation: Any) -> Any:
         for value in (entry.value, _quoted(entry.value)):
@@ -122,14 +123,14 @@ class Document:
         # The value is left out, because it may be a token.
         raise self.error(entry, f"expected {field_help(annotation).get('expects') or 'text'}")
 
-    def _where(self, place: Place) -> str:
+    def _where(self, key_path: KeyPath) -> str:
         """tomllib keeps no positions, so the text is parsed again with lines written into keys."""
         value = self.root.value
-        for step in place:
+        for step in key_path:
             value = value[step]
-        if isinstance(place[-1], int) and value and isinstance(value, dict):
-            place = (*place, next(iter(value)))
-        *path, key = place
+        if isinstance(key_path[-1], int) and value and isinstance(value, dict):
+            key_path = (*key_path, next(iter(value)))
+        *path, key = key_path
         use = re.compile(rf"""(?<![\w-]){re.escape(str(key))}(?=["']?\s*[=\].])""")
         numbered = "\n".join(
             use.sub(rf"\g<0>--{number}", line)
@@ -145,8 +146,12 @@ class Document:
         return str(self.path)
 
 
-def _label(place: Place) -> str:
-    return f"{place[-2]} entry {place[-1] + 1}" if isinstance(place[-1], int) else place[-1]
+def _label(key_path: KeyPath) -> str:
+    return (
+        f"{key_path[-2]} entry {key_path[-1] + 1}"
+        if isinstance(key_path[-1], int)
+        else key_path[-1]
+    )
 
 
 def _quoted(value: Any) -> Any:

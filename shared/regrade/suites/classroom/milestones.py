@@ -6,10 +6,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from regrade.engine.settings import about, did_you_mean
+from regrade.engine.settings import about
 from regrade.errors import UsageError
 from regrade.inputs.dates import parse_moment
 from regrade.inputs.paths import absolute
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.config import TestsSection
 from regrade.suites.classroom.document import Document, Entry
 from regrade.suites.classroom.marks import NO_FOLDER, Grade

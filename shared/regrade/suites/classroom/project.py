@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from regrade.engine.settings import about, did_you_mean
+from regrade.engine.settings import about
 from regrade.errors import UsageError
 from regrade.inputs.paths import absolute
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.config import Switch, TestsSection, Words
 from regrade.suites.classroom.document import Document, Table
 

@@ -18,8 +18,8 @@ from regrade.suites.classroom.marks import encode_grades, read_grades
 from regrade.suites.classroom.project import Project, project_file, read_project
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.running.grader import Grader, check_tools
-from regrade.suites.classroom.running.places import Place
-from regrade.suites.classroom.running.sandbox import Sandbox
+from regrade.suites.classroom.running.sandbox import SandboxedWorkspace
+from regrade.suites.classroom.running.workspace import Workspace
 from regrade.suites.classroom.services.api import endpoint
 from regrade.suites.classroom.settings import ClassroomSettings
 from regrade.suites.classroom.targets import ActionsTarget, LocalTarget
@@ -47,7 +47,7 @@ class ClassroomSuite(Suite[ClassroomSettings]):
             config = read_config(Path(self.settings.config_path), warns=False)
             return {"github": endpoint(config, "Github")}
         check_tools(self._project)
-        self._place.check()
+        self._workspace.check()
         return {}
 
     def sample(self, sampling: Sampling) -> Iterable[Job]:
@@ -70,7 +70,9 @@ class ClassroomSuite(Suite[ClassroomSettings]):
             available = self._project.available if has_tests else 0
             yield ActionsTarget(settings, Actions(access["github"], http, settings.org, available))
         else:
-            yield LocalTarget(settings, Grader(self._project, self._place, settings.keep_output))
+            yield LocalTarget(
+                settings, Grader(self._project, self._workspace, settings.keep_output)
+            )
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)
@@ -116,9 +118,9 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         return project
 
     @cached_property
-    def _place(self) -> Place:
+    def _workspace(self) -> Workspace:
         settings = self.settings
         if settings.no_sandbox:
-            return Place(settings.sandbox)
+            return Workspace(settings.sandbox)
         private = map(Path, (settings.folder, settings.config_path, *settings.private))
-        return Sandbox(settings.sandbox, self._project, private)
+        return SandboxedWorkspace(settings.sandbox, self._project, private)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from regrade.engine.model import Finding, Job, Outcome, Record
 from regrade.engine.suite import Reply
+from regrade.host import git
+from regrade.host.processes import MachineTooBusyError, SessionError
 from regrade.suites.classroom.marks import Marks
 from regrade.suites.classroom.roster import Repository
+from regrade.suites.classroom.running.faults import fault
 from regrade.suites.classroom.running.grader import Grader
-from regrade.suites.classroom.running.session import fault
-from regrade.suites.classroom.services import git
 from regrade.suites.classroom.settings import ClassroomSettings
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ class LocalTarget(_Judge):
             raise fault("The repository could not be cloned; run grade clone again.")
         try:
             marks = await self._grader.grade(folder)
-        except OSError as error:
+        except MachineTooBusyError as error:
+            raise fault(f"{error} Try a smaller -j.") from error
+        except (OSError, SessionError) as error:
             raise fault(str(error)) from error
         if settings.org and (commit := await asyncio.to_thread(git.head, folder)):
             marks.link = f"https://github.com/{settings.org}/{repository.name}/tree/{commit}"

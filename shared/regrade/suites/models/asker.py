@@ -7,7 +7,7 @@ from regrade.suites.models import chat, suts
 from regrade.suites.models.cache import Cache
 from regrade.suites.models.items import Prompt, Response
 from regrade.suites.models.jobs import digest
-from regrade.suites.models.parts import Parts
+from regrade.suites.models.loaded import LoadedCode
 from regrade.suites.models.settings import ModelSettings
 
 
@@ -15,7 +15,7 @@ class Asker:
     def __init__(
         self,
         settings: ModelSettings,
-        parts: Parts,
+        code: LoadedCode,
         access: Access,
         http: Http,
         cache: Cache | None,
@@ -23,12 +23,12 @@ class Asker:
         self._settings = settings
         self._cache = cache
         self._suts: dict[str, chat.ChatServer | suts.InProcess] = {}
-        for spec in parts.specs:
+        for spec in code.specs:
             if served := suts.served(spec):
                 provider, model = served
                 self._suts[spec] = chat.ChatServer(model, access[chat.role_of(provider)], http)
             else:
-                self._suts[spec] = suts.InProcess(parts.sut(spec), http.pace, settings.timeout)
+                self._suts[spec] = suts.InProcess(code.sut(spec), http.pace, settings.timeout)
 
     async def ask(self, spec: str, prompt: Prompt, draw: str) -> tuple[Response, float | None]:
         sut = self._suts[spec]

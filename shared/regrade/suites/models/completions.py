@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from regrade.engine.model import Job
-from regrade.engine.settings import did_you_mean, validate
+from regrade.engine.settings import validate
 from regrade.engine.suite import Sampling
 from regrade.errors import UsageError
+from regrade.host.python import users_code
 from regrade.inputs.jsontext import as_text
+from regrade.inputs.spelling import did_you_mean
 from regrade.inputs.tables import is_json_lines, read_rows
 from regrade.suites.models import jobs
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
-from regrade.suites.models.registry import SUTS, users_code
+from regrade.suites.models.registry import SUTS
 from regrade.suites.models.settings import ModelSettings
 from regrade.suites.models.suite import ModelSuite
 

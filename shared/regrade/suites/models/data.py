@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regrade.engine.access import redact
-from regrade.engine.download import download
+from regrade.engine.download import DownloadCache, download
 from regrade.engine.http import Http
-from regrade.engine.settings import did_you_mean
 from regrade.errors import RegradeError, TargetError, UsageError
+from regrade.host.files import file_hash
+from regrade.host.python import users_code
 from regrade.inputs.paths import absolute
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.models.packing import DataDecompressor, DataUnpacker
-from regrade.suites.models.registry import file_hash, users_code
 
 MAX_DOWNLOAD_BYTES = 500_000_000
 
@@ -90,25 +91,19 @@ class DependencyHelper:
 
     def _version(self, name: str, data: ExternalData, drafts: Path) -> str:
         pinned = data.sha256 and data.sha256.strip().lower()
-        latest = None
-        if data.cache_key is not None:
-            latest = self._folder / f"{hashlib.sha256(data.cache_key.encode()).hexdigest()}.latest"
-            known = pinned or (latest.exists() and latest.read_text())
-            if known and not self._refresh and self._intact(known):
-                return known
+        cache = DownloadCache(self._folder)
+        if data.cache_key is not None and not self._refresh:
+            kept = cache.find(data.cache_key, pinned)
+            if kept:
+                return kept.name
         draft = drafts / "download"
         data.download(draft, self._fetch)
-        version = file_hash(draft)
-        if pinned and version != pinned:
-            raise UsageError(f"data {name}: its SHA-256 is {version}, but the test pins {pinned}")
-        draft.replace(self._folder / version)
-        if latest:
-            latest.write_text(version)
-        return version
-
-    def _intact(self, version: str) -> bool:
-        path = self._folder / version
-        return path.is_file() and file_hash(path) == version
+        if pinned and file_hash(draft) != pinned:
+            raise UsageError(
+                f"data {name}: its SHA-256 is {file_hash(draft)}, but the test pins {pinned}"
+            )
+        with draft.open("rb") as content:
+            return cache.keep(content, data.cache_key).name
 
     def _prepared(self, data: ExternalData, path: Path, drafts: Path) -> Path:
         for step in [each for each in (data.decompressor, data.unpacker) if each is not None]:

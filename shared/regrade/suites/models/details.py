@@ -6,12 +6,12 @@ from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Detail
 from regrade.inputs.jsontext import as_text
 from regrade.suites.models.settings import ModelSettings
-from regrade.suites.models.stored import Expected, Request, Transcript
+from regrade.suites.models.stored import StoredItem, SutRequest, Transcript
 
 
 def describe(settings: ModelSettings, result: Result, outcome: Outcome) -> Detail:
-    request = msgspec.convert(result.request, Request)
-    expected = msgspec.convert(outcome.expected, Expected)
+    request = msgspec.convert(result.request, SutRequest)
+    expected = msgspec.convert(outcome.expected, StoredItem)
     transcript = msgspec.convert(result.reply or {"responses": []}, Transcript)
     replies = ["\n---\n".join(c.text for c in each.completions) for each in transcript.responses]
     contexts = ["" if box.value is None else as_text(box.value) for box in expected.contexts]

@@ -12,7 +12,7 @@ from regrade.engine.model import Job, Record
 from regrade.errors import UsageError
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.settings import check_parameters
-from regrade.suites.models.stored import Box, Expected, Request
+from regrade.suites.models.stored import StoredItem, StoredValue, SutRequest
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
     prompts: list[Prompt]
     content: str
-    expected: Expected
+    expected: StoredItem
 
 
 class Ask(NamedTuple):
@@ -54,15 +54,15 @@ def entries(items: Iterable[TestItem]) -> Iterator[Entry]:
                 raise ValueError("its prompts must be a list of PromptWithContext(Prompt(...))")
             prompts = [each.prompt for each in item.prompts]
             content = content_of(prompts)
-            contexts = [Box.of(each.context) for each in item.prompts]
-            context = None if item.context is None else Box.of(item.context)
+            contexts = [StoredValue.of(each.context) for each in item.prompts]
+            context = None if item.context is None else StoredValue.of(item.context)
         except (ValueError, TypeError) as error:
             raise UsageError(f"item {number}: {error}") from None
         name = content[:12] if item.id is None else str(item.id)
         seen[name] += 1
         if seen[name] > 1 and item.id is None:
             name += f"-{seen[name]}"
-        yield Entry(prompts, content, Expected(name, contexts, context))
+        yield Entry(prompts, content, StoredItem(name, contexts, context))
 
 
 def _is_prompt(value: Any) -> bool:
@@ -103,7 +103,7 @@ def jobs(asks: Iterable[Ask]) -> Iterator[Job]:
         # With no temperature, a server uses its own, which is normally above 0.
         samples = any(prompt.options.get("temperature") != 0 for prompt in prompts)
         draw = f"{ask.entry.expected.item}#{ask.repeat}" if samples else str(ask.repeat or "")
-        request = Request(ask.sut, prompts, draw)
+        request = SutRequest(ask.sut, prompts, draw)
         try:
             key = digest(request)
         except TypeError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from regrade.suites.models.base import ModelAnnotator
 from regrade.suites.models.items import Completion, Prompt, PromptWithContext
-from regrade.suites.models.stored import Box
+from regrade.suites.models.stored import StoredValue
 
 _INSTRUCTIONS = """\
 Decide whether a response meets these criteria:
@@ -38,7 +38,7 @@ class LLMJudge(ModelAnnotator):
     def question(self, prompt: PromptWithContext, completion: Completion) -> Prompt:
         material = {"prompt": prompt.prompt.as_text(), "response": completion.text}
         if prompt.context is not None:
-            material["reference"] = Box.of(prompt.context).value
+            material["reference"] = StoredValue.of(prompt.context).value
         text = _INSTRUCTIONS.format(
             criteria=self.criteria, material=json.dumps(material, ensure_ascii=False)
         )

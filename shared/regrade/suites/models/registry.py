@@ -1,44 +1,20 @@
 """Finds tests, SUTs and annotators by key: bundled, installed, or registered by a local file."""
 
-import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from importlib import import_module, invalidate_caches, util
 from pathlib import Path
-from pkgutil import resolve_name
-from types import ModuleType
 from typing import Any, NamedTuple
 
-from regrade.engine.settings import did_you_mean
-from regrade.errors import RegradeError, UsageError
+from regrade.errors import UsageError
+from regrade.host import plugins
+from regrade.host.files import file_hash as file_hash
+from regrade.host.python import load_file as load_file
+from regrade.host.python import users_code
 from regrade.inputs.paths import absolute
+from regrade.inputs.spelling import did_you_mean
 
 _EXAMPLES = "regrade.suites.models.examples"
-
-
-@contextmanager
-def users_code(what: str) -> Iterator[None]:
-    """Names the cause, and the line that raised it, in place of a traceback."""
-    try:
-        yield
-    except RegradeError:
-        raise
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "pydantic":
-            raise UsageError(f"{what} needs the models extra: pip install '.[models]'") from None
-        raise UsageError(f"{what}: {explain(error)}") from error
-
-
-def explain(error: BaseException) -> str:
-    import traceback
-
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = (str(Path(__file__).parents[2]), sys.base_prefix + "/lib", sys.prefix + "/lib", "<")
-    places = [f" ({f.filename} line {f.lineno})" for f in frames if not f.filename.startswith(ours)]
-    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
 
 
 class _Entry(NamedTuple):
@@ -50,6 +26,7 @@ class _Entry(NamedTuple):
 class Registry:
     def __init__(self, noun: str, bundled: dict[str, str]) -> None:
         self.noun = noun
+        self._group = f"regrade.{noun}s"
         self._bundled = bundled
         self._registered: dict[str, _Entry] = {}
 
@@ -73,7 +50,7 @@ class Registry:
         return key
 
     def names(self) -> list[str]:
-        return sorted({*self._bundled, *self._registered, *self._installed()})
+        return sorted({*self._registered, *plugins.names(self._group, self._bundled)})
 
     def make(self, key: str) -> Any:
         entry, args, kwargs = self._find(key)
@@ -91,16 +68,11 @@ class Registry:
     def _find(self, key: str) -> _Entry:
         if key in self._registered:
             return self._registered[key]
-        if path := self._bundled.get(key) or self._installed().get(key):
+        if key in self._bundled or key in self.names():
             with users_code(f"{self.noun} {key}"):
-                return _Entry(resolve_name(path), (), {})
+                return _Entry(plugins.find(self._group, key, self._bundled, self.noun), (), {})
         hint = did_you_mean(key, self.names()) or "; `regrade eval --list` shows them"
         raise UsageError(f"{self.noun}: there is none called {key!r}{hint}")
-
-    def _installed(self) -> dict[str, str]:
-        from importlib.metadata import entry_points
-
-        return {each.name: each.value for each in entry_points(group=f"regrade.{self.noun}s")}
 
 
 TESTS = Registry(
@@ -132,38 +104,12 @@ def python_files(path: Path) -> list[Path]:
     return files
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def load_file(path: Path) -> ModuleType:
-    """Import a file once, under the same name in every process. It can import its neighbours."""
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    invalidate_caches()
-    with users_code(str(path)):
-        usual = util.find_spec(path.stem) if path.stem.isidentifier() else None
-        if usual and usual.origin and Path(usual.origin).resolve() == path:
-            return import_module(path.stem)
-        # Its name is taken, as `test.py` is by the standard library.
-        name = "regrade_plugin_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
-        if name not in sys.modules:
-            spec = util.spec_from_file_location(name, path)
-            assert spec and spec.loader
-            sys.modules[name] = module = util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(module)
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
-
-
 def check_neighbours(files: list[Path]) -> None:
     """Python has one module of each name, so old/ and new/ would silently share a helper."""
     folders = {file.parent for file in files}
-    for name, module in list(sys.modules.items()) if len(folders) > 1 else ():
+    if len(folders) < 2:
+        return
+    for name, module in list(sys.modules.items()):
         origin = Path(getattr(module, "__dict__", {}).get("__file__") or "")
         folder = origin.parent.parent if origin.name == "__init__.py" else origin.parent
         if folder in folders and origin not in files:

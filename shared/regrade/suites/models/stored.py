@@ -13,14 +13,14 @@ _decode = msgspec.json.Decoder().decode
 _PLAIN = (str, int, bool, type(None))
 
 
-class Box(Struct, omit_defaults=True):
+class StoredValue(Struct, omit_defaults=True):
     """A context or an annotation. Its class is named beside the data, so data cannot name one."""
 
     value: Any = None
     kind: str = ""
 
     @classmethod
-    def of(cls, value: Any) -> "Box":
+    def of(cls, value: Any) -> "StoredValue":
         """Raise `ValueError` unless the value comes back from storage equal to what it was."""
         if type(value) in _PLAIN:
             return cls(value)
@@ -28,12 +28,12 @@ class Box(Struct, omit_defaults=True):
         name = f"{kind.__module__}:{kind.__qualname__}"
         try:
             if hasattr(value, "model_dump_json"):
-                box = cls(_decode(value.model_dump_json(round_trip=True, by_alias=True)), name)
+                stored = cls(_decode(value.model_dump_json(round_trip=True, by_alias=True)), name)
             else:
                 typed = hasattr(value, "__dataclass_fields__") or isinstance(value, Struct)
-                box = cls(_decode(_encode(value)), name if typed else "")
-            if box.open() == value:
-                return box
+                stored = cls(_decode(_encode(value)), name if typed else "")
+            if stored.open() == value:
+                return stored
         except (TypeError, ValueError, AttributeError, ImportError):
             pass
         raise ValueError(
@@ -50,27 +50,27 @@ class Box(Struct, omit_defaults=True):
         return msgspec.convert(self.value, kind)
 
 
-class Request(Struct, omit_defaults=True):
+class SutRequest(Struct, omit_defaults=True):
     sut: str
     prompts: list[Prompt]
     draw: str = ""
     """Tells apart requests that are alike but must each be sent: repeats, and those that sample."""
 
 
-class Expected(Struct, omit_defaults=True):
+class StoredItem(Struct, omit_defaults=True):
     item: str
-    contexts: list[Box]
+    contexts: list[StoredValue]
     """One for each prompt."""
-    context: Box | None = None
+    context: StoredValue | None = None
 
-    def test_item(self, request: Request) -> TestItem:
+    def test_item(self, request: SutRequest) -> TestItem:
         pairs = zip(request.prompts, self.contexts, strict=True)
-        prompts = [PromptWithContext(prompt, box.open()) for prompt, box in pairs]
+        prompts = [PromptWithContext(prompt, stored.open()) for prompt, stored in pairs]
         return TestItem(prompts, self.context and self.context.open(), self.item)
 
 
 class Annotated(Struct, omit_defaults=True):
-    annotations: list[list[dict[str, Box]]] = []
+    annotations: list[list[dict[str, StoredValue]]] = []
     """By prompt, then by completion, then by name."""
     error: str = ""
 

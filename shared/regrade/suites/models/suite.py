@@ -12,13 +12,13 @@ from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.suite import Sampling, Suite, Target
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
+from regrade.host import python
 from regrade.suites.models import chat, dataset, details, jobs, summary, suts
 from regrade.suites.models.asker import Asker
 from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
 from regrade.suites.models.cache import open_cache
 from regrade.suites.models.data import DependencyHelper
-from regrade.suites.models.parts import Parts, parts_for
-from regrade.suites.models.registry import users_code
+from regrade.suites.models.loaded import LoadedCode, loaded_code
 from regrade.suites.models.settings import ModelSettings
 from regrade.suites.models.target import ModelTarget
 
@@ -31,8 +31,8 @@ class ModelSuite(Suite[ModelSettings]):
     keeps_passes = True
 
     @cached_property
-    def parts(self) -> Parts:
-        return parts_for(self.settings)
+    def code(self) -> LoadedCode:
+        return loaded_code(self.settings)
 
     @property
     def subject(self) -> str:
@@ -40,7 +40,7 @@ class ModelSuite(Suite[ModelSettings]):
         return settings.test or settings.pytest_name or PurePath(settings.dataset or "").name
 
     def access(self, given: Access) -> Access:
-        self.parts.check_files()
+        self.code.check_files()
         roles = {chat.role_of(provider): provider for provider in self._providers()}
         return {
             role: chat.endpoint_for(provider, given.get(role) if role == "target" else None)
@@ -48,12 +48,12 @@ class ModelSuite(Suite[ModelSettings]):
         }
 
     def _providers(self) -> list[str]:
-        return [served[0] for served in map(suts.served, self.parts.specs) if served]
+        return [served[0] for served in map(suts.served, self.code.specs) if served]
 
     def check_for_cloud(self) -> None:
         """What is left is a dataset that came with the request, and what the deployer installed."""
         settings = self.settings
-        if settings.plugins or any(spec.startswith(suts.PYTHON) for spec in settings.sut):
+        if settings.plugins or any(spec.startswith(python.PREFIX) for spec in settings.sut):
             raise UsageError("a cloud run cannot run your Python files; run this test here")
         if settings.data_dir or settings.pytest_name:
             raise UsageError("data_dir, cache_version and pytest_name are for local runs only")
@@ -63,7 +63,7 @@ class ModelSuite(Suite[ModelSettings]):
             raise UsageError("sut: a cloud run has one server, so use openai:MODEL with base_url")
 
     def sample(self, sampling: Sampling) -> Iterable[Job]:
-        settings, test = self.settings, self.parts.test
+        settings, test = self.settings, self.code.test
         if settings.pytest_name:
             raise UsageError("This run's items come from pytest; run pytest again.")
         found = self._made(test, sampling) if test else list(jobs.entries(dataset.items(settings)))
@@ -85,7 +85,7 @@ class ModelSuite(Suite[ModelSettings]):
             for prompt in ask.entry.prompts:
                 needs[ask.sut] |= suts.needs(prompt, ask.options)
         for spec, needed in needs.items():
-            self.parts.require(spec, needed)
+            self.code.require(spec, needed)
         for provider in self._providers():
             if chat.role_of(provider) not in sampling.access:
                 raise UsageError("base_url: give the URL of the server that has the model")
@@ -99,12 +99,12 @@ class ModelSuite(Suite[ModelSettings]):
 
     def _made(self, test: PromptResponseTest, sampling: Sampling) -> list[jobs.Entry]:
         settings = self.settings
-        with users_code(f"test {settings.test}"), ExitStack() as stack:
+        with python.users_code(f"test {settings.test}"), ExitStack() as stack:
             for spec in settings.sut:
-                self.parts.require(spec, test.requires_sut_capabilities)
-            for annotator in self.parts.annotators.values():
+                self.code.require(spec, test.requires_sut_capabilities)
+            for annotator in self.code.annotators.values():
                 if isinstance(annotator, ModelAnnotator):
-                    self.parts.require(annotator.sut, ())
+                    self.code.require(annotator.sut, ())
             folder = Path(settings.data_dir or stack.enter_context(tempfile.TemporaryDirectory()))
             helper = DependencyHelper(
                 test.get_dependencies(), folder / "data", sampling.http, settings.refresh_data
@@ -130,11 +130,11 @@ class ModelSuite(Suite[ModelSettings]):
             cache = None
             if settings.cache_version and settings.data_dir:
                 cache = stack.enter_context(open_cache(Path(settings.data_dir)))
-            asker = Asker(settings, self.parts, access, http, cache)
-            yield ModelTarget(settings, self.parts, asker)
+            asker = Asker(settings, self.code, access, http, cache)
+            yield ModelTarget(settings, self.code, asker)
 
     def summarise(self, view: RunView) -> Summary:
-        return summary.summarise(self.settings, view, self.parts)
+        return summary.summarise(self.settings, view, self.code)
 
     def describe(self, result: Result, outcome: Outcome) -> Detail:
         return details.describe(self.settings, result, outcome)

@@ -11,14 +11,14 @@ from regrade.engine import gate
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Cell, RunView, Summary, Table
 from regrade.errors import UsageError
+from regrade.host.python import users_code
 from regrade.inputs.jsontext import as_text
 from regrade.suites.models.intervals import clustered_wilson
 from regrade.suites.models.items import MeasuredTestItem
 from regrade.suites.models.jobs import content_of
-from regrade.suites.models.parts import Parts
-from regrade.suites.models.registry import users_code
+from regrade.suites.models.loaded import LoadedCode
 from regrade.suites.models.settings import ModelSettings
-from regrade.suites.models.stored import Box, Expected, Request
+from regrade.suites.models.stored import StoredItem, StoredValue, SutRequest
 from regrade.suites.models.target import NOT_JUDGED, TRUNCATED
 
 MAX_DISAGREEMENTS = 200
@@ -39,7 +39,7 @@ class _Score:
 class _Reading:
     """One pass over the run's results."""
 
-    def __init__(self, settings: ModelSettings, view: RunView, parts: Parts) -> None:
+    def __init__(self, settings: ModelSettings, view: RunView, code: LoadedCode) -> None:
         self.scores = defaultdict(
             _Score, {source: _Score() for source in view.run.notes["records"]}
         )
@@ -50,7 +50,7 @@ class _Reading:
         self.unjudged = False
         self.test = None
         try:
-            self.test = parts.test
+            self.test = code.test
         except UsageError as error:
             # A finished run must stay readable after its test's file has been edited.
             if not view.run.finished:
@@ -61,7 +61,7 @@ class _Reading:
             self._add(result)
 
     def _add(self, result: Result) -> None:
-        request = msgspec.convert(result.request, Request)
+        request = msgspec.convert(result.request, SutRequest)
         content = content_of(request.prompts)
         if self._several:
             self.prompts[content] = request.prompts[0].as_text()[:200]
@@ -78,12 +78,12 @@ class _Reading:
                 self.errors[_error_text(outcome)] += 1
             self.unjudged |= outcome.reason == NOT_JUDGED
             if self.test and outcome.measurements:
-                item = msgspec.convert(outcome.expected, Expected).test_item(request)
+                item = msgspec.convert(outcome.expected, StoredItem).test_item(request)
                 score.measured.append(MeasuredTestItem(item, outcome.measurements))
 
 
-def summarise(settings: ModelSettings, view: RunView, parts: Parts) -> Summary:
-    reading = _Reading(settings, view, parts)
+def summarise(settings: ModelSettings, view: RunView, code: LoadedCode) -> Summary:
+    reading = _Reading(settings, view, code)
     planned = view.run.notes["records"]
     figures = {
         source: _figures(settings, reading, score, planned[source])
@@ -147,7 +147,7 @@ def _figures(
 
 def _plain(results: Any) -> dict[str, Any]:
     def unknown(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else Box.of(value).value
+        return value.tolist() if hasattr(value, "tolist") else StoredValue.of(value).value
 
     plain = msgspec.json.decode(msgspec.json.encode(results, enc_hook=unknown))
     return plain if isinstance(plain, dict) else {"result": plain}

@@ -1,22 +1,21 @@
 """What `--sut` can name: a registered key, python:FILE.py:NAME, or PROVIDER:MODEL."""
 
 import re
-import sys
 import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
 
 from regrade.engine.pace import Pace
 from regrade.errors import TargetError, UsageError
-from regrade.suites.models import base, calling
+from regrade.host import python
+from regrade.host.python import file_of as file_of
+from regrade.suites.models import base
 from regrade.suites.models.items import Completion, Prompt, Response
-from regrade.suites.models.registry import SUTS, load_file, users_code
+from regrade.suites.models.registry import SUTS
 
-PYTHON = "python:"
 CHAT_CAPABILITIES = (
     base.AcceptsTextPrompt,
     base.AcceptsChatPrompt,
@@ -26,7 +25,7 @@ CHAT_CAPABILITIES = (
 
 def served(spec: str) -> tuple[str, str] | None:
     """The provider and the model, if the SUT is reached over HTTP."""
-    if ":" not in spec or spec.startswith(PYTHON):
+    if ":" not in spec or spec.startswith(python.PREFIX):
         return None
     provider, _, model = spec.partition(":")
     if not re.fullmatch(r"[A-Za-z]\w*", provider) or not model.strip():
@@ -34,32 +33,17 @@ def served(spec: str) -> tuple[str, str] | None:
     return provider.lower(), model
 
 
-def file_of(spec: str) -> Path | None:
-    place = spec.removeprefix(PYTHON).rpartition(":")[0]
-    return Path(place) if spec.startswith(PYTHON) and place.endswith(".py") else None
-
-
 def load(spec: str, folder: Path) -> Any:
     """A SUT written in Python: a `SUT`, or a function of the prompt's text."""
-    if not spec.startswith(PYTHON):
+    if not spec.startswith(python.PREFIX):
         sut = SUTS.make(spec)
     else:
-        with users_code(f"sut {spec}"):
-            sut = _named(spec, folder)
+        with python.users_code(f"sut {spec}"):
+            sut = python.load_named(spec, folder, "sut")
             sut = sut() if isinstance(sut, type) else sut
     if not isinstance(sut, base.SUT) and not callable(sut):
         raise UsageError(f"sut {spec}: expected a function or a SUT, got {sut!r:.80}")
     return sut
-
-
-def _named(spec: str, folder: Path) -> Any:
-    if ":" not in spec.removeprefix(PYTHON):
-        raise UsageError(f"sut: expected python:FILE.py:NAME or python:MODULE:NAME, got {spec!r}")
-    if file := file_of(spec):
-        return getattr(load_file((folder / file.expanduser()).resolve()), spec.rpartition(":")[2])
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    return resolve_name(spec.removeprefix(PYTHON))
 
 
 def capabilities(sut: Any) -> Collection[str]:
@@ -94,7 +78,7 @@ class InProcess:
         await self._pace.enter()
         began = time.perf_counter()
         try:
-            answer = await calling.call(function, argument, seconds=self._seconds)
+            answer = await python.call(function, argument, seconds=self._seconds)
         finally:
             seconds = time.perf_counter() - began
             self._pace.leave(seconds, False)

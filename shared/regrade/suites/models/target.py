@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from regrade.engine.model import Finding, Job, Outcome, Record
 from regrade.engine.suite import Reply
 from regrade.errors import TargetError
-from regrade.suites.models import calling
+from regrade.host import python
 from regrade.suites.models.asker import Asker
 from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
 from regrade.suites.models.items import (
@@ -23,10 +23,9 @@ from regrade.suites.models.items import (
 )
 from regrade.suites.models.jobs import with_options
 from regrade.suites.models.judges import check_for
-from regrade.suites.models.parts import Parts
-from regrade.suites.models.registry import explain
+from regrade.suites.models.loaded import LoadedCode
 from regrade.suites.models.settings import ModelSettings, condition
-from regrade.suites.models.stored import Annotated, Box, Expected, Request, Transcript
+from regrade.suites.models.stored import Annotated, StoredItem, StoredValue, SutRequest, Transcript
 
 NOT_JUDGED = "measured, but the test does not say what passes"
 LEFT_TO_PYTEST = "pytest judges it"
@@ -34,15 +33,15 @@ TRUNCATED = "truncated"
 
 
 class ModelTarget:
-    def __init__(self, settings: ModelSettings, parts: Parts, asker: Asker) -> None:
+    def __init__(self, settings: ModelSettings, code: LoadedCode, asker: Asker) -> None:
         self._settings = settings
-        self._test = parts.test
-        self._annotators = parts.annotators
+        self._test = code.test
+        self._annotators = code.annotators
         self._asker = asker
         self._conditions = [condition(text) for text in settings.pass_if]
 
     async def call(self, job: Job) -> Reply:
-        request = msgspec.convert(job.request, Request)
+        request = msgspec.convert(job.request, SutRequest)
         transcript, times = Transcript([]), []
         for number, prompt in enumerate(request.prompts):
             draw = request.draw and f"{request.draw}/{number}"
@@ -50,7 +49,7 @@ class ModelTarget:
             transcript.responses.append(response)
             times.append(ms)
         for record in job.records if self._annotators else ():
-            item = msgspec.convert(record.expected, Expected).test_item(request)
+            item = msgspec.convert(record.expected, StoredItem).test_item(request)
             transcript.annotated[record.id] = await self._annotate(record.id, item, transcript)
         return Reply(transcript, None if None in times else sum(filter(None, times)))
 
@@ -65,9 +64,9 @@ class ModelTarget:
                         value = await self._one(
                             name, item.prompts[row], completion, draw, transcript
                         )
-                        annotated.annotations[row][column][name] = Box.of(value)
+                        annotated.annotations[row][column][name] = StoredValue.of(value)
                     except Exception as error:
-                        why = error if isinstance(error, TargetError) else explain(error)
+                        why = error if isinstance(error, TargetError) else python.explain(error)
                         return Annotated(error=f"{name}: {why}")
         return annotated
 
@@ -82,14 +81,14 @@ class ModelTarget:
         annotator = self._annotators[name]
         if not isinstance(annotator, ModelAnnotator):
             seconds = self._settings.timeout
-            return await calling.call(annotator.annotate, prompt, completion, seconds=seconds)
+            return await python.call(annotator.annotate, prompt, completion, seconds=seconds)
         question = with_options(annotator.question(prompt, completion), {})
         response, _ = await self._asker.ask(annotator.sut, question, draw)
         transcript.annotator_responses.append(response)
         return annotator.annotation(response.completions[0])
 
     def judge(self, job: Job, record: Record, reply: Transcript) -> Outcome:
-        expected = msgspec.convert(record.expected, Expected)
+        expected = msgspec.convert(record.expected, StoredItem)
         annotated = reply.annotated.get(record.id)
         if self._settings.pytest_name:
             outcome = Outcome("skipped", reason=LEFT_TO_PYTEST)
@@ -99,10 +98,10 @@ class ModelTarget:
             outcome = _errored("Annotator Error", annotated.error)
         else:
             try:
-                item = expected.test_item(msgspec.convert(job.request, Request))
+                item = expected.test_item(msgspec.convert(job.request, SutRequest))
                 outcome = self._measure(self._test, _answered(item, reply.responses, annotated))
             except (Exception, SystemExit) as error:
-                outcome = _errored("Test Error", explain(error))
+                outcome = _errored("Test Error", python.explain(error))
         if any(c.finish_reason == "length" for r in reply.responses for c in r.completions):
             outcome.labels = (TRUNCATED,)
         return outcome

@@ -1,7 +1,7 @@
 """Documents from other servers: the registry, test data, and releases that never change."""
 
 import asyncio
-import hashlib
+import io
 import json
 import os
 import re
@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from regrade.engine.access import Endpoint, check_endpoint
-from regrade.engine.download import download
+from regrade.engine.download import DownloadCache, download
 from regrade.engine.http import Http
-from regrade.errors import RegradeError, TargetError, UsageError
+from regrade.errors import RegradeError, StorageError, TargetError, UsageError
 from regrade.inputs.text import read_text
 
 T = TypeVar("T")
@@ -58,21 +58,23 @@ def _raw(url: str) -> str:
 
 
 async def release(http: Http, address: str, tag: str, read: Callable[[str, str], T]) -> T:
-    """Fetched once for each machine. `read(text, name)` refuses what is not worth keeping."""
+    """Fetch a release, once for each machine.
+
+    `read(text, name)` refuses what is not worth keeping.
+    """
     url = address.replace("{tag}", tag)
     folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "regrade"
-    path = folder / f"{tag}-{hashlib.sha256(url.encode()).hexdigest()[:16]}.yaml"
-    with suppress(UsageError):
-        return read(read_text(path), url)
+    cache = DownloadCache(folder)
+    kept = cache.find(url)
+    if kept:
+        with suppress(UsageError):
+            return read(read_text(kept), url)
     content = await text(http, url)
     try:
         value = read(content, url)
     except UsageError as error:
         raise RegradeError(str(error)) from None
     # A home folder that cannot be written to costs only another download.
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(content, encoding="utf-8")
-        draft.replace(path)
+    with suppress(StorageError):
+        cache.keep(io.BytesIO(content.encode()), url)
     return value

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from regrade.engine.settings import did_you_mean
 from regrade.errors import UsageError
+from regrade.inputs.spelling import did_you_mean
 
 
 class Selection:

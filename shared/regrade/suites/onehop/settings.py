@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from regrade.engine.access import Endpoint, check_endpoint
-from regrade.engine.settings import Settings, Timeout, about, did_you_mean
+from regrade.engine.settings import Settings, Timeout, about
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.onehop import versions
 from regrade.suites.onehop.model import TESTS, test_named
 

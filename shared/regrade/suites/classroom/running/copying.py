@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from regrade.host.agent import STALE_NS
+from regrade.host.processes import MEGABYTE, Session
 from regrade.suites.classroom.project import Project
-from regrade.suites.classroom.running.agent import STALE_NS
-from regrade.suites.classroom.running.session import MEGABYTE, Session, fault
+from regrade.suites.classroom.running.faults import fault
 
 MAX_FILES = 100_000
 

@@ -9,18 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from regrade.errors import UsageError
+from regrade.host.processes import MAX_OUTPUT_BYTES, MEGABYTE, Ran, Session
 from regrade.suites.classroom import matching
 from regrade.suites.classroom.marks import NO_FOLDER, Check, Marks
 from regrade.suites.classroom.project import Case, Project, total
 from regrade.suites.classroom.running.copying import Copier
-from regrade.suites.classroom.running.places import Place
-from regrade.suites.classroom.running.session import (
-    MAX_OUTPUT_BYTES,
-    MEGABYTE,
-    Ran,
-    Session,
-    fault,
-)
+from regrade.suites.classroom.running.faults import fault
+from regrade.suites.classroom.running.workspace import Workspace
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 BUILDS = {
@@ -50,11 +45,11 @@ def check_tools(project: Project) -> None:
 
 
 class Grader:
-    def __init__(self, project: Project, place: Place, keep_output: bool = False) -> None:
+    def __init__(self, project: Project, workspace: Workspace, keep_output: bool = False) -> None:
         self._project, self._options = project, project.options
-        self._place = place
+        self._workspace = workspace
         self._keep_output = keep_output
-        self._disk_bytes = place.limits.disk_mb * MEGABYTE
+        self._disk_bytes = workspace.limits.disk_mb * MEGABYTE
         self._copier = Copier(project, self._disk_bytes // 2)
         words = project.words
         scripts = [Path(word) for word in words if word.startswith(f"{project.folder}/")]
@@ -69,7 +64,7 @@ class Grader:
             return Marks(0, self._project.available, absent=f"{NO_FOLDER} ./{shown} does not exist")
         makefiles = [folder / name for name in MAKEFILES if (folder / name).is_file()]
         checks = []
-        async with self._place.session(repository.name or "repository") as session:
+        async with self._workspace.session(repository.name or "repository") as session:
             await session.tell("limit_files", self._disk_bytes // 2)
             history = self._uses_git or _mention_git(makefiles)
             leftovers = await self._copier.copy(repository, session, history)
@@ -147,7 +142,7 @@ class Grader:
         return check
 
     def _rule_out_obstacles(self, output: str) -> None:
-        if obstacle := self._place.obstacle(output):
+        if obstacle := self._workspace.obstacle(output):
             raise fault(obstacle)
 
 

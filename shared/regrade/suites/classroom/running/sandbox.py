@@ -1,26 +1,19 @@
-"""One bubblewrap sandbox for each repository."""
+"""One sandbox for each repository: what a project shows in it, and what it keeps back."""
 
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from regrade.errors import UsageError
+from regrade.host.processes import Session
+from regrade.host.sandbox import Sandbox
 from regrade.inputs.paths import absolute
 from regrade.suites.classroom.config import SandboxSection
 from regrade.suites.classroom.project import Project
-from regrade.suites.classroom.running.mounts import Mounts
-from regrade.suites.classroom.running.places import Place
-from regrade.suites.classroom.running.session import MEGABYTE, PYTHON, Session, open_session
+from regrade.suites.classroom.running.workspace import Workspace
 
-ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--as-pid-1", "--die-with-parent", "--new-session", "--hostname", "localhost"),
-)
-LOCALE = ("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "TZ")
 MOUNT_IT = "add it to mounts under [Sandbox] in config.toml"
 
 _NOT_FOUND = re.compile(r"(?:^|: )([\w/.+-]{1,200}): (?:(?:command )?not found|No such file)", re.M)
@@ -30,31 +23,28 @@ _NO_NETWORK = re.compile(
 )
 
 
-class Sandbox(Place):
+class SandboxedWorkspace(Workspace):
     def __init__(self, limits: SandboxSection, project: Project, private: Iterable[Path]) -> None:
         super().__init__(limits)
         self._project = project
-        self._bwrap = shutil.which("bwrap") or "bwrap"
-        self._mounts = Mounts(project, limits.mounts, private, limits.network)
-        self._mount_arguments = list(self._mounts.arguments())
-        path = [folder for folder in os.get_exec_path() if self._mounts.shows(Path(folder))]
-        self._env = {"PATH": os.pathsep.join(path), "HOME": str(Path.home())}
-        if not limits.network:
-            self._env |= {"GOPROXY": "off", "CARGO_NET_OFFLINE": "true"}
-        self._env |= {k: os.environ[k] for k in (*LOCALE, *limits.env) if k in os.environ}
+        chosen = [absolute(path) for path in limits.mounts]
+        for path in chosen:
+            if not path.exists():
+                raise UsageError(f"[Sandbox] mounts: {path} does not exist")
+        self._sandbox = Sandbox(
+            show=[*_files_for_tests(project), *chosen],
+            hide=[*private, *_answer_files(project)],
+            variables=limits.env,
+            network=limits.network,
+            disk_mb=limits.disk_mb,
+        )
+        if project.folder in self._sandbox.mounts.hidden:
+            raise UsageError(f"Run grade class outside {project.folder}, which students can read.")
 
     def check(self) -> None:
-        command = [*self._command("check"), str(PYTHON), "-I", "-S", "-c", ""]
-        try:
-            subprocess.run(command, capture_output=True, env=self._env, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            why = getattr(error, "stderr", b"bwrap is not installed").decode(errors="replace")
-            raise UsageError(
-                f"There is no sandbox here ({why.strip()[:300]}). Install bubblewrap 0.8 or later"
-                " on Linux, or add --no_sandbox to run students' code with all your own rights."
-            ) from None
+        self._sandbox.check("students' code")
         for program in self._project.tools():
-            if path := self._withheld(program):
+            if path := self._sandbox.withheld(program):
                 raise UsageError(f"The sandbox does not show {path}; {MOUNT_IT}.")
         for word in self._project.words:
             if word.startswith("/") and not word.startswith("/proc/") and self._hides_file(word):
@@ -62,13 +52,12 @@ class Sandbox(Place):
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:
-        command = self._command(name)
-        async with open_session(command, Path("/"), self._env, self.limits.memory_mb) as session:
+        async with self._sandbox.session(f"/student/{name}", self.limits.memory_mb) as session:
             yield session
 
     def obstacle(self, output: str) -> str:
         for program in list(dict.fromkeys(_NOT_FOUND.findall(output)))[:10]:
-            if path := self._withheld(program):
+            if path := self._sandbox.withheld(program):
                 return f"It needs {path}, which the sandbox does not show; {MOUNT_IT}."
         beside_tests = re.escape(f"{self._project.folder}/../") + r"[\w/.+-]{1,200}"
         for name in re.findall(beside_tests, output)[:10]:
@@ -81,20 +70,28 @@ class Sandbox(Place):
         return ""
 
     def _hides_file(self, name: str) -> bool:
-        return os.path.isfile(name) and not self._mounts.shows(absolute(name))  # noqa: PTH113
+        return os.path.isfile(name) and not self._sandbox.mounts.shows(absolute(name))  # noqa: PTH113
 
-    def _withheld(self, program: str) -> Path | None:
-        """The hidden file that the user's own shell would run by that name."""
-        found = shutil.which(program)
-        paths = [Path(found), Path(found).resolve()] if found and found.startswith("/") else []
-        return next((path for path in paths if not self._mounts.shows(path)), None)
 
-    def _command(self, name: str) -> list[str]:
-        size = ("--size", str(self.limits.disk_mb * MEGABYTE))
-        folder = f"/student/{name}"
-        command = [self._bwrap, *ISOLATION, *(["--share-net"] if self.limits.network else [])]
-        command += ["--proc", "/proc", "--dev", "/dev"]
-        for writable in ("/tmp", "/dev/shm", self._env["HOME"], folder):
-            command += [*size, "--tmpfs", writable]
-        command += [*self._mount_arguments, "--remount-ro", "/dev", "--remount-ro", "/"]
-        return [*command, "--chdir", folder, "--"]
+def _files_for_tests(project: Project) -> Iterator[Path]:
+    """List the tests' folder, and what the tests name or link to beside it."""
+    yield project.folder
+    tests_root = project.folder.parent
+    for word in project.words:
+        if word.startswith(f"{project.folder}/") and absolute(word).is_relative_to(tests_root):
+            yield absolute(word)
+    if project.uses_digital:
+        yield from (project.digital, project.digital.with_name("lib"), Path.home() / ".digital.cfg")
+    for link in filter(Path.is_symlink, project.folder.rglob("*")):
+        target = absolute(link.parent / link.readlink())
+        if target.is_relative_to(tests_root):
+            yield target
+
+
+def _answer_files(project: Project) -> Iterator[Path]:
+    """List every project's test file, with the copies that editors and git keep."""
+    yield from (project.folder / ".git", project.folder.parent / ".git")
+    for folder in project.folder.parent.glob("*/"):
+        for path in folder.glob("*.toml*"):
+            if folder.name in path.name:
+                yield path

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from regrade.engine.access import Endpoint
 from regrade.engine.http import Http, Response, standard_wait
-from regrade.engine.settings import did_you_mean
 from regrade.errors import TargetError, UsageError
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.marks import Grade
 from regrade.suites.classroom.services.api import Api
 

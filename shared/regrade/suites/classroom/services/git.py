@@ -1,44 +1,15 @@
 """Clones and updates students' repositories with the user's own git and credentials."""
 
 import re
-import subprocess
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from regrade.errors import RegradeError
+from regrade.host.git import GitError, git, head
 from regrade.suites.classroom.config import GitSection
 from regrade.suites.classroom.roster import Repository
 
-TIMEOUT_SECONDS = 600
-
 _NO_REMOTE = re.compile(r"repository (?:'.*' )?not found|not appear to be a git repository", re.I)
-
-
-class GitError(RegradeError):
-    pass
-
-
-def git(folder: Path, *words: str) -> str:
-    try:
-        done = subprocess.run(
-            ["git", *words],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIMEOUT_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise GitError(f"git {words[0]} took over {TIMEOUT_SECONDS} seconds") from None
-    except OSError as error:
-        raise GitError(f"git could not be run: {error.strerror}") from None
-    if done.returncode:
-        said = re.sub(r"(?<=://)[^/\s]*@", "", " ".join(done.stderr.split()))
-        raise GitError(f"git {words[0]} failed: {said[:500]}")
-    return done.stdout.strip()
 
 
 def expect_clone(repository: Repository, parent: Path) -> None:
@@ -105,11 +76,3 @@ def pull(folder: Path) -> str:
     git(folder, "switch", "--quiet", "--", branch)
     git(folder, "merge", "--quiet", "--ff-only", upstream)
     return f"branch: {branch}, hash: {head(folder)}"
-
-
-def head(folder: Path) -> str:
-    """The short hash, or nothing if the folder is not a repository with a commit."""
-    try:
-        return git(folder, "--git-dir=.git", "rev-parse", "--short", "HEAD")
-    except GitError:
-        return ""

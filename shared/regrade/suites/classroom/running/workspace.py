@@ -1,4 +1,4 @@
-"""Where a student's code runs. This is the place with no sandbox; `sandbox` has the other."""
+"""Where a student's code runs. This workspace has no sandbox; `sandbox` has the one that does."""
 
 import os
 from collections.abc import AsyncIterator
@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from regrade.host.processes import Session, open_session
 from regrade.suites.classroom.config import SandboxSection
-from regrade.suites.classroom.running.session import Session, open_session
 
 
-class Place:
+class Workspace:
     def __init__(self, limits: SandboxSection) -> None:
         self.limits = limits
 
@@ -19,7 +19,7 @@ class Place:
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:
-        """In a new, empty folder of that name."""
+        """Open a session in a new, empty folder of that name."""
         with TemporaryDirectory(prefix="grade-", ignore_cleanup_errors=True) as parent:
             folder = Path(parent, name)
             folder.mkdir()
@@ -27,5 +27,5 @@ class Place:
                 yield session
 
     def obstacle(self, output: str) -> str:
-        """What a failed command's output shows that this place withheld, if anything."""
+        """What a failed command's output shows that this workspace withheld, if anything."""
         return ""

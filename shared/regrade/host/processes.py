@@ -1,4 +1,4 @@
-"""Gives orders to one `agent`, and holds its commands to the limits."""
+"""Runs commands through one `agent`, and holds them to limits of time, memory and output."""
 
 import asyncio
 import errno
@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from regrade.errors import TargetError
-from regrade.suites.classroom.running.usage import FairClock, measure, memory_kills
+from regrade.errors import RegradeError
+from regrade.host.usage import FairClock, measure, memory_kills
 
 MAX_OUTPUT_BYTES = 1_000_000
 MAX_PROCESSES = 500
@@ -38,12 +38,17 @@ class Ran(NamedTuple):
     output: bytes
 
 
-def fault(message: str) -> TargetError:
-    """Something that is no reason to take a student's marks away."""
-    return TargetError("Not Graded", message)
+class SessionError(RegradeError):
+    """The machine or the agent failed, which says nothing about the command."""
+
+
+class MachineTooBusyError(SessionError):
+    """A command got too little of a core to be timed."""
 
 
 class Session:
+    """A series of commands that share a working folder, and may leave servers for each other."""
+
     def __init__(self, process: asyncio.subprocess.Process, memory_mb: int) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._pid = process.pid
@@ -56,6 +61,7 @@ class Session:
         return memory_kills() != self._memory_kills
 
     async def tell(self, *order: Any) -> None:
+        """Have the agent call one of its methods: the name, then the arguments."""
         message = marshal.dumps(order)
         self._orders.write(len(message).to_bytes(4) + message)
         try:
@@ -81,12 +87,12 @@ class Session:
             if exceeded:
                 await self.tell("stop", exceeded != "time")
                 if not (await asyncio.wait([answer], timeout=GRACE_SECONDS))[0]:
-                    raise fault(f"{words[0]} could not be stopped.")
+                    raise SessionError(f"{words[0]} could not be stopped.")
             kind, code, output = answer.result()
         finally:
             answer.cancel()
         if kind == "unstarted" and code in _MACHINE_FAULTS:
-            raise fault(f"{words[0]} could not be started: {os.strerror(code)}.")
+            raise SessionError(f"{words[0]} could not be started: {os.strerror(code)}.")
         if kind == "stopped" and exceeded:
             return Ran(exceeded, code, output)
         if kind in ("ended", "unstarted", "unwritten", "flooded"):
@@ -108,7 +114,7 @@ class Session:
             if clock.seconds >= seconds:
                 return "time"
             if time.monotonic() > give_up:
-                raise fault("The machine was too busy to time this program; try a smaller -j.")
+                raise MachineTooBusyError("The machine was too busy to time this program.")
         return None
 
     async def _answer(self, limit: int) -> tuple[str, int, bytes]:
@@ -118,19 +124,19 @@ class Session:
                 return kind, int(code), await self._answers.readexactly(int(size))
         return "lost", 0, b""
 
-    async def _lost(self) -> TargetError:
+    async def _lost(self) -> SessionError:
         said = b""
         with suppress(TimeoutError):
             said = await asyncio.wait_for(self._errors.read(1 << 16), 1)
         last_line = said.decode(errors="replace").strip().rpartition("\n")[2]
-        return fault(f"The test runner stopped unexpectedly. {last_line[:300]}".strip())
+        return SessionError(f"The test runner stopped unexpectedly. {last_line[:300]}".strip())
 
 
 @asynccontextmanager
 async def open_session(
     wrapper: Sequence[str], folder: Path, env: Mapping[str, str], memory_mb: int
 ) -> AsyncIterator[Session]:
-    """Whatever the commands started ends with the block."""
+    """Start an agent behind `wrapper`. Whatever its commands started ends with the block."""
     code = _agent_code()
     # Unbuffered, because orders follow the code on the same pipe.
     load = (
@@ -139,11 +145,15 @@ async def open_session(
         "exec(marshal.loads(code))"
     )
     pipe = asyncio.subprocess.PIPE
-    # In its own session, Ctrl-C reaches only us, and cannot pass for a student's crash.
+    # In its own session, Ctrl-C reaches only us, and cannot pass for the command's crash.
     starting = asyncio.create_task(
         asyncio.create_subprocess_exec(
             *wrapper,
-            *(PYTHON, "-I", "-S", "-c", load),
+            PYTHON,
+            "-I",
+            "-S",
+            "-c",
+            load,
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,

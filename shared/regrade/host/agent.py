@@ -1,7 +1,7 @@
-"""Runs beside a student's code, usually as the first process of its sandbox.
+"""Runs beside untrusted code, usually as the first process of its sandbox.
 
-It is started once for each repository, so it imports almost nothing. It is told no expected
-answer, and `session` trusts nothing it says. Orders arrive on stdin, each a length and a
+It is started once for each session, so it imports almost nothing. It is told no expected
+answer, and `processes` trusts nothing it says. Orders arrive on stdin, each a length and a
 marshalled tuple; `run` is answered on stdout with `kind code length` and then that many bytes.
 """
 

@@ -8,16 +8,11 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from regrade.errors import UsageError
+from regrade.host.files import file_hash
+from regrade.host.python import load_file, users_code
 from regrade.suites.models import suts
 from regrade.suites.models.base import Annotator, ModelAnnotator, PromptResponseTest
-from regrade.suites.models.registry import (
-    ANNOTATORS,
-    TESTS,
-    check_neighbours,
-    file_hash,
-    load_file,
-    users_code,
-)
+from regrade.suites.models.registry import ANNOTATORS, TESTS, check_neighbours
 from regrade.suites.models.settings import ModelSettings
 
 
@@ -34,7 +29,7 @@ def _load(name: str, version: str) -> None:
     load_file(Path(name))
 
 
-class Parts:
+class LoadedCode:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._suts: dict[str, Any] = {}
@@ -88,10 +83,10 @@ class Parts:
             raise UsageError(f"sut {spec} lacks what the test needs: {', '.join(missing)}")
 
 
-_in_use: WeakValueDictionary[tuple[Any, ...], Parts] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[Any, ...], LoadedCode] = WeakValueDictionary()
 
 
-def parts_for(settings: ModelSettings) -> Parts:
+def loaded_code(settings: ModelSettings) -> LoadedCode:
     """The engine rebuilds a run's suite at each stage, and a local model must be loaded once."""
-    code = (settings.test, *settings.sut, *settings.plugins.items(), settings.folder)
-    return _in_use.setdefault((threading.get_ident(), *code), Parts(settings))
+    key = (settings.test, *settings.sut, *settings.plugins.items(), settings.folder)
+    return _in_use.setdefault((threading.get_ident(), *key), LoadedCode(settings))

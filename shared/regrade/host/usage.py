@@ -11,6 +11,7 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -24,7 +25,10 @@ class Usage:
 
 
 def measure(root: int) -> Usage:
-    """From /proc. Without it the tree looks idle, and the clock below keeps ordinary time."""
+    """Add up what a process and its descendants use.
+
+    Without /proc the tree looks idle, and the clock below keeps ordinary time.
+    """
     usage, waiting = Usage(), [str(root)]
     while waiting:
         process = Path("/proc", waiting.pop())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from regrade.suites.classroom.running.session import open_session
+from regrade.host.processes import open_session
 
 # Like bubblewrap, it runs the agent as a child, which holds the pipes if the wrapper is killed.
 WRAPPER = ["sh", "-c", '"$@"; :', "wrapper"]

@@ -1,0 +1,131 @@
+"""Loads and calls users' Python in this process."""
+
+import asyncio
+import hashlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module, invalidate_caches, util
+from pathlib import Path
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from regrade.errors import RegradeError, TargetError, UsageError
+
+PREFIX = "python:"
+"""Begins a spec: python:FILE.py:NAME or python:MODULE:NAME."""
+
+
+@contextmanager
+def users_code(what: str) -> Iterator[None]:
+    """Raise a `UsageError` that names the cause and its line, in place of a traceback."""
+    try:
+        yield
+    except RegradeError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "pydantic":
+            raise UsageError(f"{what} needs the models extra: pip install '.[models]'") from None
+        raise UsageError(f"{what}: {explain(error)}") from error
+
+
+def explain(error: BaseException) -> str:
+    """Describe an error, with the last line of the user's own code that it came through."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = (str(Path(__file__).parents[1]), sys.base_prefix + "/lib", sys.prefix + "/lib", "<")
+    places = [f" ({f.filename} line {f.lineno})" for f in frames if not f.filename.startswith(ours)]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
+
+
+def file_of(spec: str) -> Path | None:
+    """Return the file in python:FILE.py:NAME, or None for any other spec."""
+    source = spec.removeprefix(PREFIX).rpartition(":")[0]
+    if spec.startswith(PREFIX) and source.endswith(".py"):
+        return Path(source)
+    return None
+
+
+def load_named(spec: str, folder: Path, noun: str) -> Any:
+    """Import what a spec names, looking in `folder`. `noun` says what it is, in an error."""
+    if ":" not in spec.removeprefix(PREFIX):
+        raise UsageError(
+            f"{noun}: expected python:FILE.py:NAME or python:MODULE:NAME, got {spec!r}"
+        )
+    file = file_of(spec)
+    with users_code(f"{noun} {spec}"):
+        if file:
+            module = load_file((folder / file.expanduser()).resolve())
+            return getattr(module, spec.rpartition(":")[2])
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        return resolve_name(spec.removeprefix(PREFIX))
+
+
+def load_file(path: Path) -> ModuleType:
+    """Import a file once, under the same name in every process. It can import its neighbours."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    invalidate_caches()
+    with users_code(str(path)):
+        usual = util.find_spec(path.stem) if path.stem.isidentifier() else None
+        if usual and usual.origin and Path(usual.origin).resolve() == path:
+            return import_module(path.stem)
+        # Its name is taken, as `test.py` is by the standard library.
+        name = "regrade_plugin_" + hashlib.sha256(bytes(path)).hexdigest()[:12]
+        if name not in sys.modules:
+            spec = util.spec_from_file_location(name, path)
+            assert spec and spec.loader
+            sys.modules[name] = module = util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+async def call(function: Callable[..., Any], *args: Any, seconds: float) -> Any:
+    """Call a plain or async function without stalling the run.
+
+    Whatever it raises, and taking too long, is a `TargetError`.
+    """
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            if inspect.iscoroutinefunction(function):
+                return await function(*args)
+            value = await _in_thread(function, args)
+            return await value if inspect.isawaitable(value) else value
+    except (Exception, SystemExit) as error:
+        if limit.expired():
+            raise TargetError("Timeout", f"No answer within {seconds:g} s.") from None
+        raise TargetError("Exception", explain(error)) from None
+
+
+async def _in_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """An executor's threads are joined at exit, so one call that hung would hang the command."""
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def settle(value: Any, error: BaseException | None) -> None:
+        if not ended.done():
+            ended.set_result((value, error))
+
+    def work() -> None:
+        value = failure = None
+        try:
+            value = function(*args)
+        except BaseException as error:
+            failure = error
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(settle, value, failure)
+
+    threading.Thread(target=work, daemon=True).start()
+    value, error = await ended
+    if error is not None:
+        raise error
+    return value
