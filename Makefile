@@ -14,6 +14,8 @@ check: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@# One at a time: mypy refuses two modules of one name, and each of these is `main`.
+	for entry in functions/*/main.py; do $(BIN)/mypy $$entry || exit; done
 	$(BIN)/lint-imports --no-cache
 
 cloud-demo: setup
