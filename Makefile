@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+PYTEST_FLAGS := --numprocesses auto --dist loadfile --quiet
 
 .PHONY: demo test check cloud-demo bench deploy pins setup
 
@@ -8,7 +9,7 @@ demo: .venv/.core
 	@$(BIN)/regrade demo
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --dist loadfile --quiet $(ARGS)
+	$(BIN)/pytest $(PYTEST_FLAGS) $(ARGS)
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,17 +1,25 @@
-# The newest Python that regrade supports. The oldest is the one in .venv.
-NEWEST := .rig/python-3.14
+# .venv has the oldest Python that regrade supports. These are the functions' and the newest.
+DEPLOYED := 3.13
+NEWEST := 3.14
+DEPLOYED_TESTS := tests/engine tests/contract tests/replay tests/cloud
 
-.PHONY: test-newest
-setup: $(NEWEST)
+.PHONY: test-deployed test-newest
+setup: .rig/python-$(NEWEST)
 
-$(NEWEST):
+.rig/python-$(DEPLOYED) .rig/python-$(NEWEST): .rig/python-%:
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/$@" \
-			--override-channels --channel conda-forge python=3.14 >/dev/null; \
-	else echo "The tests on Python 3.14 will skip; for them, install micromamba."; fi
+			--override-channels --channel conda-forge python=$* >/dev/null; \
+	else echo "For the tests on Python $*, install micromamba."; fi
 
-test-newest: setup
-	$(BIN)/uv venv --quiet --clear --python $(NEWEST)/bin/python .rig/newest
-	$(BIN)/uv pip install --quiet --python .rig/newest --constraint constraints.txt \
+.venv/python-%/installed: pyproject.toml constraints.txt | .rig/python-% $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .rig/python-$*/bin/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --constraint constraints.txt \
 		--editable '.[all]' --group dev
-	.rig/newest/bin/pytest --numprocesses auto --dist loadfile --quiet $(ARGS)
+	@touch $@
+
+test-deployed: setup .venv/python-$(DEPLOYED)/installed
+	.venv/python-$(DEPLOYED)/bin/pytest $(PYTEST_FLAGS) $(DEPLOYED_TESTS) $(ARGS)
+
+test-newest: setup .venv/python-$(NEWEST)/installed
+	.venv/python-$(NEWEST)/bin/pytest $(PYTEST_FLAGS) $(ARGS)
