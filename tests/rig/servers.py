@@ -1,7 +1,7 @@
 """Each context manager runs one server on a free loopback port and yields its address."""
 
 import os
-import select
+import selectors
 import socket
 import subprocess
 import sys
@@ -53,7 +53,9 @@ def wait_for_port(port, process):
 def _announcing(command, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with running(command, text=True, **pipes, **options) as process:
-        ready, _, _ = select.select([process.stdout], [], [], _START_SECONDS)
+        with selectors.DefaultSelector() as selector:
+            selector.register(process.stdout, selectors.EVENT_READ)
+            ready = selector.select(_START_SECONDS)
         address = process.stdout.readline().strip() if ready else ""
         if not address:
             raise RuntimeError(f"{command[0]} did not announce its address")
