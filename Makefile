@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# What the reusable workflow builds the package with.
+BUILD_PINS := .github/build-requirements.txt
 PYTEST_FLAGS := --numprocesses auto --dist loadfile --quiet
 
 .PHONY: demo test check cloud-demo bench deploy pins setup
@@ -31,6 +33,8 @@ deploy:
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate --output-file constraints.txt pyproject.toml $(ARGS)
+	echo hatchling | $(BIN)/uv pip compile --quiet --python-version $(DEPLOYED) \
+		--constraint constraints.txt --no-header --no-annotate --output-file $(BUILD_PINS) - $(ARGS)
 
 setup: .venv/.dev
 	@sh scripts/system-packages.sh
@@ -38,7 +42,7 @@ setup: .venv/.dev
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .

@@ -4,7 +4,7 @@ steps:
     name: python:3.13-bookworm
     # What the functions run, with the bundles themselves on local servers.
     entrypoint: make
-    args: [test, "ARGS=tests/engine tests/contract tests/replay tests/cloud"]
+    args: [test, "ARGS=tests/engine tests/contract tests/replay tests/cloud tests/released"]
 
   - id: package
     name: python:3.13-bookworm
@@ -19,9 +19,11 @@ steps:
   - id: deploy
     name: hashicorp/terraform:1.15.5
     dir: infra
-    args: [apply, -input=false, -auto-approve, -lock-timeout=20m, "-var=project_id=${PROJECT_ID}"]
+    entrypoint: sh
+    args: [apply.sh, "-var=project_id=${PROJECT_ID}"]
 
-timeout: 3600s
+# The first deployment waits for each of Firestore's indexes and expiry policies.
+timeout: 10800s
 options:
   # A build that runs as its own account has to say where its logs go.
   logging: CLOUD_LOGGING_ONLY

@@ -1,30 +1,57 @@
+# A policy opens at most 2 incidents a minute and 20 a day, and one fault, such as a database that
+# is down, fails every nightly run at once. So each grader and each job has a policy of its own.
+
 locals {
-  alerts = {
-    not_passed = {
-      title = "regrade: a nightly run did not pass"
-      filter = [
-        "resource.type=\"cloud_run_revision\"",
-        "resource.labels.service_name=~\"^regrade-\"",
-        "jsonPayload.event=\"run_finished\"",
-        "jsonPayload.trigger=\"scheduler\"",
-        "NOT jsonPayload.verdict=\"passed\"",
-      ]
-      labels = { run_id = "EXTRACT(jsonPayload.run_id)", verdict = "EXTRACT(jsonPayload.verdict)" }
-      advice = "See what changed with `GCP_PROJECT_ID=${var.project_id} FIRESTORE_DATABASE='${var.firestore_database}' regrade analyze --run_id $${log.extracted_label.run_id}`."
-    }
+  nightly_graders = toset(compact([for run in var.nightly_runs : try(run.request.eval_function_name, "")]))
+  is_grader       = { for name in local.nightly_graders : name => "jsonPayload.subject=${jsonencode(name)}" }
+
+  not_passed = {
+    filter = [
+      "resource.type=\"cloud_run_revision\"",
+      "resource.labels.service_name=~\"^regrade-\"",
+      "jsonPayload.event=\"run_finished\"",
+      "jsonPayload.trigger=\"scheduler\"",
+      "NOT jsonPayload.verdict=\"passed\"",
+    ]
+    labels = { run_id = "EXTRACT(jsonPayload.run_id)", verdict = "EXTRACT(jsonPayload.verdict)" }
+    advice = "See what changed with `GCP_PROJECT_ID=${var.project_id} FIRESTORE_DATABASE='${var.firestore_database}' regrade analyze --run_id $${log.extracted_label.run_id}`."
+  }
+
+  # Each job, and the function that it calls.
+  scheduled_calls = merge(
+    { (google_cloud_scheduler_job.sweep.name) = "regrade-aggregator" },
+    { for job in google_cloud_scheduler_job.nightly : job.name => "regrade-start" },
+  )
+
+  alerts = merge(
+    {
+      for name, matches in local.is_grader : "not_passed/${name}" => merge(local.not_passed, {
+        title  = "regrade: the nightly run of ${name} did not pass"
+        filter = concat(local.not_passed.filter, [matches])
+      })
+    },
+    # Whatever none of those matches, such as a run of another suite.
+    {
+      not_passed = merge(local.not_passed, {
+        title  = "regrade: a nightly run did not pass"
+        filter = concat(local.not_passed.filter, [for matches in local.is_grader : "NOT ${matches}"])
+      })
+    },
     # A refused request makes no run, and without the sweep a stalled run never finishes.
     # Either would otherwise look like a quiet night.
-    not_called = {
-      title = "regrade: a scheduled call failed"
-      filter = [
-        "resource.type=\"cloud_scheduler_job\"",
-        "resource.labels.job_id=~\"^regrade-\"",
-        "severity>=ERROR",
-      ]
-      labels = { job = "EXTRACT(resource.labels.job_id)" }
-      advice = "Read the logs of regrade-start for a nightly job, or regrade-aggregator for the sweep."
-    }
-  }
+    {
+      for job, function in local.scheduled_calls : "not_called/${job}" => {
+        title = "regrade: the scheduled call ${job} failed"
+        filter = [
+          "resource.type=\"cloud_scheduler_job\"",
+          "resource.labels.job_id=\"${job}\"",
+          "severity>=ERROR",
+        ]
+        labels = { job = "EXTRACT(resource.labels.job_id)" }
+        advice = "Read the logs of ${function}."
+      }
+    },
+  )
 
   channels = concat([for channel in google_monitoring_notification_channel.email : channel.name], var.alert_channels)
 }
@@ -49,7 +76,7 @@ resource "google_monitoring_alert_policy" "this" {
     display_name = each.value.title
     condition_matched_log {
       filter = join(" AND ", each.value.filter)
-      # Each set of labels is its own incident, so one grader's failure cannot hide another's.
+      # Each set of labels is its own incident, so one run's failure cannot hide another's.
       label_extractors = each.value.labels
     }
   }

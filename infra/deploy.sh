@@ -61,11 +61,18 @@ exists iam service-accounts describe "$deployer" ||
   gcloud iam service-accounts create regrade-deployer --display-name="regrade: applies Terraform"
 granted=$(gcloud projects get-iam-policy "$project" --flatten=bindings \
   --filter="bindings.members:serviceAccount:$deployer" --format="value(bindings.role)")
+new_roles=false
 for role in "${deployer_roles[@]}"; do
-  grep -qxF "roles/$role" <<<"$granted" ||
-    patiently gcloud projects add-iam-policy-binding "$project" --member="serviceAccount:$deployer" \
-      --role="roles/$role" --condition=None --format=none
+  grep -qxF "roles/$role" <<<"$granted" && continue
+  patiently gcloud projects add-iam-policy-binding "$project" --member="serviceAccount:$deployer" \
+    --role="roles/$role" --condition=None --format=none
+  new_roles=true
 done
+if $new_roles; then
+  # The build reads its source as the deployer, as soon as it is submitted.
+  echo "deploy: waiting two minutes for the new roles to spread" >&2
+  sleep 120
+fi
 
 # An archive of the commit, so that no .env, report or local run is ever uploaded.
 scratch=$(mktemp -d)

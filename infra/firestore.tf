@@ -42,7 +42,10 @@ resource "google_firestore_index" "this" {
 }
 
 resource "google_firestore_field" "this" {
-  for_each = { for field in local.index_definitions.fieldOverrides : "${field.collectionGroup}/${field.fieldPath}" => field }
+  for_each = {
+    for field in local.index_definitions.fieldOverrides : "${field.collectionGroup}/${field.fieldPath}" => field
+    if var.expire_firestore_runs || !try(field.ttl, false)
+  }
 
   database   = local.firestore_database
   collection = each.value.collectionGroup
@@ -60,6 +63,17 @@ resource "google_firestore_field" "this" {
     }
   }
 
+  # Deletes a document once the time in this field has passed. One without the field stays.
+  dynamic "ttl_config" {
+    for_each = try(each.value.ttl, false) ? [true] : []
+    content {}
+  }
+
+  # Firestore goes through every document that the collection already has.
+  timeouts {
+    create = "60m"
+  }
+
   depends_on = [google_project_service.api]
 }
 
@@ -75,4 +89,16 @@ resource "google_project_iam_member" "firestore" {
     title      = "regrade database only"
     expression = "resource.name == \"projects/${var.project_id}/databases/${var.firestore_database}\""
   }
+}
+
+# The console grants nothing from a role with such a condition, so this one has none.
+resource "google_project_iam_member" "firestore_console" {
+  for_each = toset([
+    for operator in var.operators : operator
+    if var.operators_use_console && !startswith(operator, "serviceAccount:")
+  ])
+
+  project = var.project_id
+  role    = "roles/datastore.viewer"
+  member  = each.value
 }

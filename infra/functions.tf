@@ -9,7 +9,9 @@ locals {
     aggregator = { timeout = local.ack_deadline, memory = "2Gi", concurrency = 2, instances = 5 }
   }
 
-  environment = {
+  environment = merge(local.settings, var.expire_firestore_runs ? { REGRADE_RETENTION_DAYS = tostring(var.retention_days) } : {})
+
+  settings = {
     GCP_PROJECT_ID         = var.project_id
     FIRESTORE_DATABASE     = local.firestore_database
     REGRADE_BUCKET         = google_storage_bucket.runs.name
@@ -17,6 +19,8 @@ locals {
     REGRADE_FINISHED_TOPIC = google_pubsub_topic.this["finished"].name
     REGRADE_ALLOWED_HOSTS  = jsonencode(var.allowed_hosts)
     REGRADE_ACK_DEADLINE   = tostring(local.ack_deadline)
+    # A push that finds no free worker is refused, and after ten refusals is dead-lettered.
+    REGRADE_MAX_LANES = tostring(local.functions.worker.concurrency * local.functions.worker.instances)
   }
 
   url = { for name, function in google_cloudfunctions2_function.this : name => function.service_config[0].uri }
@@ -52,8 +56,12 @@ resource "google_cloudfunctions2_function" "this" {
     available_cpu                    = "1"
     max_instance_count               = each.value.instances
     max_instance_request_concurrency = each.value.concurrency
-    # With fewer threads than requests, a push would spend its deadline waiting for one.
-    environment_variables = merge(local.environment, { THREADS = tostring(each.value.concurrency) })
+    environment_variables = merge(
+      local.environment,
+      # With fewer threads than requests, a push would spend its deadline waiting for one.
+      { THREADS = tostring(each.value.concurrency) },
+      each.key == "start" ? { DB_STATEMENT_TIMEOUT = tostring(var.db_statement_timeout) } : {},
+    )
 
     dynamic "secret_environment_variables" {
       for_each = each.key == "start" ? ["DATABASE_URL"] : []
@@ -69,9 +77,13 @@ resource "google_cloudfunctions2_function" "this" {
     vpc_connector_egress_settings = contains(local.behind_fixed_egress, each.key) ? "ALL_TRAFFIC" : null
   }
 
+  depends_on = [google_compute_router_nat.egress, terraform_data.ready_to_build]
+}
+
+# The roles that a function needs before it can be built. apply.sh grants them first, and waits.
+resource "terraform_data" "ready_to_build" {
   depends_on = [
     google_artifact_registry_repository_iam_member.build,
-    google_compute_router_nat.egress,
     google_project_iam_member.build_logs,
     google_project_iam_member.build_sources,
     google_secret_manager_secret_iam_member.database_url,

@@ -1,6 +1,7 @@
 output "cloud_url" {
   description = "For `regrade run --cloud` and the workflow's cloud_url."
-  value       = local.url.start
+  # A first deployment applies another function alone, before start exists.
+  value = try(local.url.start, null)
 }
 
 output "bucket" {

@@ -39,6 +39,8 @@ resource "google_pubsub_subscription" "push" {
   # One push is outstanding per ordering key: this is what holds a run to its max_concurrency.
   enable_message_ordering = true
   ack_deadline_seconds    = local.ack_deadline
+  # All of a run's messages are published as it starts. 31 days is Pub/Sub's maximum.
+  message_retention_duration = "${min(31, var.retention_days) * 24 * 3600}s"
 
   push_config {
     push_endpoint = local.url[each.value]

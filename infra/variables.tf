@@ -62,6 +62,23 @@ variable "retention_days" {
   }
 }
 
+variable "expire_firestore_runs" {
+  description = "Delete each new cloud run from Firestore too, after retention_days. What is already stored stays."
+  type        = bool
+  default     = false
+}
+
+variable "db_statement_timeout" {
+  description = "Seconds that each statement may take while start samples the history."
+  type        = number
+  default     = 300
+
+  validation {
+    condition     = var.db_statement_timeout > 0 && var.db_statement_timeout <= 1800
+    error_message = "Use seconds above 0, up to 1800: start itself may take only 30 minutes."
+  }
+}
+
 variable "nightly_runs" {
   description = "Scheduled runs, each { name, request, schedule (optional) }. The request is the body that start takes."
   type        = any
@@ -110,6 +127,12 @@ variable "operators" {
   }
 }
 
+variable "operators_use_console" {
+  description = "Let the users and groups among them open the Firestore console. They can then read every Firestore database in the project."
+  type        = bool
+  default     = false
+}
+
 variable "github" {
   description = "The repositories whose workflows may start runs without a key, by numeric id."
   type        = object({ owner_id = number, repository_ids = set(number) })
@@ -131,4 +154,9 @@ variable "max_worker_instances" {
   description = "A ceiling on cost across all runs. Each run's own limit is its max_concurrency."
   type        = number
   default     = 20
+
+  validation {
+    condition     = var.max_worker_instances >= 1 && floor(var.max_worker_instances) == var.max_worker_instances
+    error_message = "Use a whole number from 1."
+  }
 }

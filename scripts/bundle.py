@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "shared" / "regrade"
 FUNCTIONS = ("start", "worker", "aggregator")
 EXTRAS = ("google", "models", "onehop")
-CLI_ONLY = {"cli", "demo", "pytest_plugin", "__main__.py", "python-dotenv", "tqdm"}
+CLI_ONLY = {"cli", "demo", "pytest_plugin", "__main__.py", "python-dotenv", "tqdm", "uv"}
 START_ONLY = {"pg8000", "sqlalchemy"}
 
 

@@ -48,7 +48,8 @@ def totals(report: dict[str, Any]) -> list[str]:
         "pass rate": rate(report),
         "threshold": f"{report['pass_threshold']}%",
         **{name.replace("_", " "): f"{report[name]:,}" for name in OUTCOMES},
-        "seed": report["seed"],
+        # A run whose history could not be read has none.
+        "seed": report.get("seed", "none"),
         "run": report["run_id"],
     }
     lines = [f"{name:<10} {value}" for name, value in facts.items()]

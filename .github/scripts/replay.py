@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from regrade.reports import data
 
 # -P: a file in the working directory must not shadow a module.
 REGRADE = [sys.executable, "-P", "-m", "regrade"]
+
+# GitHub cancels a job after 360 minutes. The rest is for installing, and for the reports.
+MAX_WAIT_MINUTES = 340
 
 # Passed even when empty, so that regrade refuses them instead of using some other default.
 REQUIRED = ("eval_function", "sql_limit", "pass_threshold")
@@ -79,13 +83,44 @@ def stop(message: str, exit_code: int) -> NoReturn:
     sys.exit(exit_code)
 
 
+def wait_minutes(inputs: dict[str, Any]) -> float:
+    try:
+        minutes = float(text(inputs, "wait_minutes") or MAX_WAIT_MINUTES)
+    except ValueError:
+        minutes = 0
+    if not 0 < minutes <= MAX_WAIT_MINUTES:
+        stop(f"wait_minutes: expected a number above 0, up to {MAX_WAIT_MINUTES}", 2)
+    return minutes
+
+
+def replay(inputs: dict[str, Any], minutes: float) -> int:
+    """Run regrade for at most so long, and return its exit code."""
+    # The closing summary quotes reference answers. Progress and errors go to stderr.
+    stdout = None if os.environ["PUBLISH_REPORTS"] == "true" else subprocess.DEVNULL
+    command = [*REGRADE, "run", "--report_dir=reports", *flags(inputs)]
+    with subprocess.Popen(command, stdout=stdout) as process:
+        # Cancelling the job signals this process alone.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: process.send_signal(received))
+        try:
+            return process.wait(minutes * 60)
+        except subprocess.TimeoutExpired:
+            late = f"No verdict after {minutes:g} minutes (wait_minutes)."
+        if text(inputs, "cloud_url"):
+            # Interrupted, regrade would cancel the run.
+            process.kill()
+            process.wait()
+            stop(f"{late} The run goes on in the cloud; `regrade runs` will show its verdict.", 3)
+        print(f"::error::{late} The run is stopped, and its reports say what was checked.")
+        process.terminate()
+        return process.wait()
+
+
 def main() -> None:
     inputs = json.loads(os.environ["INPUTS"])
+    minutes = wait_minutes(inputs)
     exclude(inputs)
-    if os.environ["PUBLISH_REPORTS"] != "true":
-        # The closing summary quotes reference answers. Progress and errors go to stderr.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    os.execv(sys.executable, [*REGRADE, "run", "--report_dir=reports", *flags(inputs)])
+    sys.exit(replay(inputs, minutes))
 
 
 if __name__ == "__main__":

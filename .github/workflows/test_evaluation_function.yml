@@ -22,6 +22,8 @@ on:
       since: { type: string, description: Earliest submission date }
       timeout: { type: string, description: Seconds allowed for each attempt }
       max_retry_attempts: { type: string, description: Retries after throttling or a fault }
+      db_statement_timeout: { type: string, description: Seconds allowed for each SQL statement }
+      wait_minutes: { type: string, description: "How long the job waits for a verdict, up to 340" }
       rerun: { type: string, description: Replay only this run's failures and errors }
       no_dedupe: { type: boolean, default: false, description: Send identical requests each time }
       no_recheck: { type: boolean, default: false, description: Do not ask again about a change }
@@ -79,6 +81,7 @@ on:
       exclude_grade_param: { type: string, description: KEY=VALUE to leave out }
       max_error_threshold: { type: string, description: Stop after this many failures or errors }
       sampling: { type: choice, options: [uniform, coverage], default: uniform, description: Sampling }
+      db_statement_timeout: { type: string, description: Seconds allowed for each SQL statement }
       cloud_url: { type: string, description: Run on this deployment instead of in the job }
       publish_reports:
         type: boolean
@@ -117,7 +120,7 @@ jobs:
           fi
 
       - name: Check out the version of regrade that the caller named
-        uses: actions/checkout@v6
+        uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           repository: ${{ job.workflow_repository }}
           ref: ${{ job.workflow_sha }}
@@ -127,24 +130,31 @@ jobs:
 
       - name: Check out the caller's files
         if: inputs.from_file || inputs.query_file || inputs.mued_schema_path
-        uses: actions/checkout@v6
+        uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           path: caller
           persist-credentials: false
 
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6.3.0
         with:
           python-version: "3.13"
           cache: pip
-          cache-dependency-path: tool/pyproject.toml
+          cache-dependency-path: tool/constraints.txt
 
+      # This job holds production's secrets, so every package has the version that was tested.
+      # Only wheels: building anything else would fetch build tools of any version.
       - name: Install regrade
-        run: python -m pip install --quiet "./tool[google]"
+        id: install
+        run: |
+          python -m pip install --quiet --only-binary :all: \
+            --requirement tool/.github/build-requirements.txt
+          python -m pip install --quiet --only-binary :all: --no-build-isolation \
+            --constraint tool/constraints.txt "./tool[google]"
 
       - name: Sign in to Google
         id: google
         if: inputs.workload_identity_provider
-        uses: google-github-actions/auth@v3
+        uses: google-github-actions/auth@7c6bc770dae815cd3e89ee6cdf493a5fab2cc093 # v3.0.0
         with:
           workload_identity_provider: ${{ inputs.workload_identity_provider }}
           service_account: ${{ inputs.service_account }}
@@ -163,6 +173,7 @@ jobs:
           DB_PORT: ${{ secrets.DB_PORT }}
           DB_NAME: ${{ secrets.DB_NAME }}
           DATABASE_URL: ${{ secrets.DATABASE_URL }}
+          DB_STATEMENT_TIMEOUT: ${{ inputs.db_statement_timeout }}
           GOOGLE_CREDENTIALS_JSON: ${{ secrets.GCP_SERVICE_ACCOUNT_KEY }}
           GCP_PROJECT_ID: ${{ secrets.GCP_PROJECT_ID || steps.google.outputs.project_id }}
           FIRESTORE_DATABASE: ${{ inputs.firestore_database }}
@@ -178,7 +189,7 @@ jobs:
 
       - name: Upload the reports
         if: always() && steps.result.outputs.run_id && env.PUBLISH_REPORTS == 'true'
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: regrade-${{ steps.result.outputs.run_id }}
           path: |

@@ -14,6 +14,19 @@ variables {
   project_id = "example"
 }
 
+# The two steps that apply.sh takes before the rest, on a first deployment.
+run "roles_first" {
+  plan_options {
+    target = [terraform_data.ready_to_build]
+  }
+}
+
+run "then_one_function" {
+  plan_options {
+    target = [google_cloudfunctions2_function.this["aggregator"]]
+  }
+}
+
 run "example" {
   assert {
     condition = alltrue([
@@ -46,6 +59,11 @@ run "example" {
       subscription.expiration_policy[0].ttl == ""
     ])
     error_message = "A subscription must never expire, and must dead-letter to a topic that keeps messages."
+  }
+
+  assert {
+    condition     = google_pubsub_subscription.push["records"].message_retention_duration == "2678400s"
+    error_message = "A long run's last messages must wait as long as Pub/Sub allows."
   }
 
   assert {
@@ -93,6 +111,10 @@ run "example" {
 run "every_option" {
   variables {
     fixed_egress              = true
+    retention_days            = 14
+    max_worker_instances      = 3
+    db_statement_timeout      = 900
+    operators                 = ["group:graders@example.edu", "serviceAccount:robot@example.iam.gserviceaccount.com"]
     github                    = { owner_id = 11, repository_ids = [22, 1234567890] }
     create_firestore_database = false
     firestore_database        = "marks"
@@ -100,7 +122,15 @@ run "every_option" {
     nightly_runs = [
       { name = "a", request = { eval_function_name = "a", sql_limit = "all" } },
       { name = "b", request = { eval_function_name = "b", eval_function_params = { rtol = 0.5 } }, schedule = "0 1 * * 1" },
+      { name = "b-weekly", request = { eval_function_name = "b" } },
+      { name = "c", request = { eval_function_name = "c \"quoted\"" } },
+      { name = "model", request = { suite = "models" } },
     ]
+  }
+
+  assert {
+    condition     = google_pubsub_subscription.push["records"].message_retention_duration == "1209600s"
+    error_message = "Students' work must not wait in a message for longer than it may be kept."
   }
 
   assert {
@@ -146,6 +176,22 @@ run "every_option" {
   }
 }
 
+run "neither_expiry_nor_console" {
+  variables {
+    expire_firestore_runs = false
+    operators_use_console = false
+  }
+
+  assert {
+    condition = alltrue(concat(
+      [for field in google_firestore_field.this : length(field.ttl_config) == 0 && field.field != "expire_at"],
+      [for function in google_cloudfunctions2_function.this : !contains(keys(function.service_config[0].environment_variables), "REGRADE_RETENTION_DAYS")],
+      [length(google_project_iam_member.firestore_console) == 0],
+    ))
+    error_message = "Unless asked, nothing in Firestore may expire, and nobody may read the other databases."
+  }
+}
+
 run "refuses_public_access_leaks_and_silence" {
   command = plan
 
@@ -165,7 +211,10 @@ run "refuses_a_url_for_a_host_and_a_misspelt_key" {
   variables {
     allowed_hosts = { "https://grader.example.edu" = [] }
     nightly_runs  = [{ name = "a", request = {}, shedule = "0 1 * * *" }]
+
+    db_statement_timeout = 3600
+    max_worker_instances = 0
   }
 
-  expect_failures = [var.allowed_hosts, var.nightly_runs]
+  expect_failures = [var.allowed_hosts, var.nightly_runs, var.db_statement_timeout, var.max_worker_instances]
 }

@@ -1,4 +1,4 @@
-"""deploy.sh against a gcloud that only records its calls, and the build that it submits."""
+"""deploy.sh and apply.sh against tools that only record their calls, and the build between."""
 
 import os
 import shutil
@@ -22,17 +22,32 @@ case "$*" in
   *"builds submit"*) cp "$4" "$RECORD/source.tar.gz" ;;
 esac
 """
+RECORDING_TERRAFORM = """#!/bin/sh
+echo "$*" >> "$RECORD/calls"
+case "$1" in
+  state) [ -n "$STATE" ] && echo "$STATE" ;;
+  plan) [ -z "$MISTAKE" ] ;;
+  apply) [ "$(grep -c ^apply "$RECORD/calls")" -gt "${REFUSALS:-0}" ] ;;
+esac
+"""
+RECORDING_SLEEP = '#!/bin/sh\necho "sleep $1" >> "$RECORD/calls"\n'
 
 
 @pytest.fixture
-def deploy(tmp_path):
+def environment(tmp_path):
+    tools = {"gcloud": RECORDING_GCLOUD, "terraform": RECORDING_TERRAFORM, "sleep": RECORDING_SLEEP}
     Path("bin").mkdir()
-    Path("bin/gcloud").write_text(RECORDING_GCLOUD)
-    Path("bin/gcloud").chmod(0o755)
+    for name, script in tools.items():
+        Path("bin", name).write_text(script)
+        Path("bin", name).chmod(0o755)
+    return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "RECORD": str(tmp_path)}
+
+
+@pytest.fixture
+def deploy(environment):
     Path("checkout/infra").mkdir(parents=True)
     shutil.copy(ROOT / "infra/deploy.sh", "checkout/infra")
     Path("checkout/README.md").write_text("committed")
-    environment = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "RECORD": str(tmp_path)}
     commit = "git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm t"
     subprocess.run(commit, shell=True, cwd="checkout", env=environment, check=True)
     Path("checkout/.env").write_text("DB_PASSWORD=local")
@@ -54,6 +69,7 @@ def test_a_first_deployment_prepares_the_project_and_a_second_only_builds(deploy
     assert Path("secret").read_text() == DATABASE_URL
     assert "w0rd" not in calls + first.stdout + first.stderr
     assert "buckets create gs://marks-project-regrade-state " in calls
+    assert "sleep 120\nbeta builds submit" in calls
     with tarfile.open("source.tar.gz") as source:
         files = {member.name for member in source if member.isfile()}
     assert files == {"README.md", "infra/deploy.sh", "infra/terraform.tfvars"}
@@ -95,3 +111,41 @@ def test_the_build_deploys_only_after_the_tests_pass():
     steps = yaml.safe_load((ROOT / "cloudbuild.yaml").read_text())["steps"]
     assert [step["id"] for step in steps] == ["test", "package", "init", "deploy"]
     assert not any(step.keys() & {"waitFor", "allowFailure", "allowExitCodes"} for step in steps)
+
+
+@pytest.fixture
+def apply(environment):
+    """Runs the build's last step. Returns its exit code, and each apply's target or each pause."""
+
+    def run(**situation):
+        step = yaml.safe_load((ROOT / "cloudbuild.yaml").read_text())["steps"][-1]
+        command, folder = [step["entrypoint"], *step["args"]], ROOT / step["dir"]
+        done = subprocess.run(command, cwd=folder, env=environment | situation)
+        steps = []
+        for call in Path("calls").read_text().splitlines():
+            if call.startswith("apply"):
+                assert "-auto-approve" in call and "-var=project_id=" in call
+                steps.append(call.partition("-target=")[2] or "everything")
+            elif call.startswith("sleep"):
+                steps.append(call)
+        return done.returncode, steps
+
+    return run
+
+
+def test_a_first_apply_waits_for_roles_and_makes_one_function_alone(apply):
+    one = 'google_cloudfunctions2_function.this["aggregator"]'
+    assert apply() == (0, ["terraform_data.ready_to_build", "sleep 120", one, "everything"])
+
+
+@pytest.mark.parametrize(
+    ("refusals", "code", "pauses"), [(0, 0, []), (2, 0, [60, 120]), (9, 1, [60, 120, 240])]
+)
+def test_a_later_apply_is_one_step_tried_a_few_times(apply, refusals, code, pauses):
+    state = 'google_cloudfunctions2_function.this["start"]'
+    retries = [step for pause in pauses for step in (f"sleep {pause}", "everything")]
+    assert apply(STATE=state, REFUSALS=str(refusals)) == (code, ["everything", *retries])
+
+
+def test_a_mistake_in_the_settings_applies_nothing(apply):
+    assert apply(MISTAKE="yes") == (1, [])

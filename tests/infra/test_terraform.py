@@ -1,8 +1,18 @@
 """Terraform against the real provider's schema, with its calls mocked."""
 
+import json
 import re
 
 import pytest
+
+from tests.infra.resources import (
+    expiring_collections,
+    logged_by_a_function,
+    of_type,
+    policies_matching,
+)
+from tests.released.snapshots import FIXTURES
+from tests.support.needs import ROOT
 
 
 @pytest.mark.parametrize("command", ["validate", "fmt -check -diff -recursive"])
@@ -12,9 +22,11 @@ def test_the_configuration_is_valid_and_formatted(tofu, command):
 
 
 def test_terraforms_own_tests_pass(tofu_events):
-    assert [e["diagnostic"] for e in tofu_events if e["type"] == "diagnostic"] == []
+    expected = {"Resource targeting is in effect", "Applied changes may be incomplete"}
+    diagnostics = [event["diagnostic"] for event in tofu_events if event["type"] == "diagnostic"]
+    assert [each for each in diagnostics if each["summary"] not in expected] == []
     assert tofu_events[-1]["test_summary"]["status"] == "pass"
-    assert tofu_events[-1]["test_summary"]["passed"] >= 4
+    assert tofu_events[-1]["test_summary"]["passed"] >= 7
 
 
 def grants(resources):
@@ -48,6 +60,7 @@ def test_every_account_holds_exactly_these_roles(deployed):
         "secretmanager.secretAccessor on grader-api-key",
     }
     caller = {firestore, "run.invoker on regrade-start"}
+    operator = caller | {"storage.objectViewer on example-regrade-runs"}
     assert grants(deployed["every_option"]) == {
         "regrade-start": function
         | replaying
@@ -69,6 +82,51 @@ def test_every_account_holds_exactly_these_roles(deployed):
             "pubsub.subscriber on regrade-finished",
         },
         "regrade-github": caller,
-        "group": caller | {"storage.objectViewer on example-regrade-runs"},
+        "robot": operator,
+        # With no condition, or the Firestore console would not open.
+        "group": operator | {"datastore.viewer on the project"},
         "principalSet": {"iam.workloadIdentityUser on regrade-github"},
     }
+
+
+def test_a_first_deployment_grants_the_builds_roles_and_then_makes_one_function(deployed):
+    roles, one = deployed["roles_first"], deployed["then_one_function"]
+    assert grants(roles)["regrade-build"] == grants(deployed["example"])["regrade-build"]
+    assert "secretmanager.secretAccessor on regrade-database-url" in grants(roles)["regrade-start"]
+    assert of_type(roles, "google_cloudfunctions2_function") == []
+    functions = of_type(one, "google_cloudfunctions2_function")
+    assert [function["name"] for function in functions] == ["regrade-aggregator"]
+
+
+def test_runs_expire_and_decisions_do_not(deployed):
+    lines = (FIXTURES / "firestore/firestore.jsonl").read_text().splitlines()
+    paths = [json.loads(line)[0].split("/") for line in lines]
+    of_runs = {path[-2] for path in paths if path[0] == "test-results"}
+    of_decisions = {path[-2] for path in paths} - of_runs
+    expiring = expiring_collections(deployed["example"])
+    assert of_runs | {"run-parts", "warnings"} <= expiring
+    assert of_decisions and not of_decisions & expiring
+
+
+def test_a_fault_that_fails_every_nightly_run_alerts_on_each(deployed):
+    resources = deployed["every_option"]
+    ended = {"event": "run_finished", "trigger": "scheduler", "verdict": "no_verdict"}
+    subjects = ["a", "b", 'c "quoted"', "a dataset"]
+    entries = [logged_by_a_function(ended | {"subject": name}) for name in subjects]
+    failed = {"resource.type": "cloud_scheduler_job", "severity": "ERROR"}
+    jobs = of_type(resources, "google_cloud_scheduler_job")
+    entries += [failed | {"resource.labels.job_id": job["name"]} for job in jobs]
+    alerts = [policies_matching(resources, entry) for entry in entries]
+    assert [len(each) for each in alerts] == [1] * 10
+    assert len({name for [name] in alerts}) == 10
+    assert len(policies_matching(resources, logged_by_a_function(ended))) == 1
+
+
+def test_ci_and_the_build_test_the_python_that_the_functions_run(deployed):
+    functions = of_type(deployed["example"], "google_cloudfunctions2_function")
+    [runtime] = {function["build_config"][0]["runtime"] for function in functions}
+    version = runtime.replace("python3", "3.")
+    assert f"DEPLOYED := {version}\n" in (ROOT / "tests/product/product.mk").read_text()
+    assert "make test-deployed\n" in (ROOT / ".ci/run").read_text()
+    images = re.findall(r"name: python:([\d.]+)", (ROOT / "cloudbuild.yaml").read_text())
+    assert set(images) == {version}

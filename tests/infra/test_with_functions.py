@@ -1,8 +1,10 @@
 """What Terraform and the workflow assume of the functions, checked against the functions."""
 
+import asyncio
 import base64
 import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,8 @@ from regrade.cloud.settings import VARIABLES, CloudSettings
 from scripts.bundle import FUNCTIONS
 from tests.cloud.system import PROJECT, cloud_system
 from tests.infra.job import run_job
-from tests.support.graders import following, history_rule
+from tests.infra.resources import expiring_collections, logged_by_a_function, policies_matching
+from tests.support.graders import following, history_rule, reply_of
 
 
 @pytest.fixture(scope="module")
@@ -34,25 +37,29 @@ def test_terraform_sets_exactly_what_the_code_reads(deployed, name):
     [service] = deployed["every_option"][f'google_cloudfunctions2_function.this["{name}"]'][
         "service_config"
     ]
-    assert service["environment_variables"].keys() == {*VARIABLES, "THREADS"}
-    assert CloudSettings.from_environment(service["environment_variables"]) == CloudSettings(
-        project="example",
-        database="marks",
-        bucket="example-regrade-runs",
-        records_topic="regrade-records",
-        finished_topic="regrade-finished",
-        allowed_hosts={"grader.example.edu": ["grader-api-key"]},
-        ack_deadline=600,
-    )
+    variables = service["environment_variables"]
+    limits = {"REGRADE_MAX_LANES": "48", "REGRADE_RETENTION_DAYS": "14"}
+    if name == "start":
+        limits["DB_STATEMENT_TIMEOUT"] = "900"
+    assert variables.keys() == {*VARIABLES, *limits, "THREADS"}
+    assert limits.items() <= variables.items()
+    expected = {
+        "project": "example",
+        "database": "marks",
+        "bucket": "example-regrade-runs",
+        "records_topic": "regrade-records",
+        "finished_topic": "regrade-finished",
+        "allowed_hosts": {"grader.example.edu": ["grader-api-key"]},
+        "ack_deadline": 600,
+    }
+    settings = CloudSettings.from_environment(variables)
+    assert {field: getattr(settings, field) for field in expected} == expected
     secrets = [secret["key"] for secret in service["secret_environment_variables"]]
     assert secrets == (["DATABASE_URL"] if name == "start" else [])
 
 
 def raises_alert(resources, entry):
-    [condition] = resources['google_monitoring_alert_policy.this["not_passed"]']["conditions"]
-    text = condition["condition_matched_log"][0]["filter"]
-    clauses = re.findall(r'(NOT )?jsonPayload\.(\w+)="(\w+)"', text)
-    return all((entry.get(field) == value) != bool(negated) for negated, field, value in clauses)
+    return bool(policies_matching(resources, logged_by_a_function(entry)))
 
 
 def call_as_scheduler(job, function, **changes):
@@ -110,3 +117,33 @@ def test_the_workflow_runs_in_the_cloud_with_its_exclusions(
     store = firestore.Client(PROJECT, AnonymousCredentials())
     assert store.document(f"excluded-submissions/{function_name}").get().get("ids") == [excluded]
     assert grader.requests[0].headers["api-key"] == "the-real-key"
+
+
+def test_every_collection_of_a_run_has_an_expiry_policy(
+    deployed, system, serve, function_name, monkeypatch
+):
+    for name, value in system.cli_environment.items():
+        monkeypatch.setenv(name, value)
+    grader = serve(following(lambda *_: (True, "")))
+    body = {"endpoint": grader.url, "eval_function_name": function_name, "sql_limit": 20, "seed": 0}
+    run_id = system.post("/", body).json()["run_id"]
+    system.wait(run_id)
+    run = firestore.Client(PROJECT, AnonymousCredentials()).document(f"test-results/{run_id}")
+    written = {collection.id for collection in run.collections()}
+    assert {"errors"} < written <= expiring_collections(deployed["example"])
+
+
+def test_a_cloud_run_outlives_the_job_that_waits_for_it(system, serve, function_name):
+    job_over = threading.Event()
+
+    async def answer(payload):
+        await asyncio.to_thread(job_over.wait, 50)
+        return reply_of(history_rule, payload)
+
+    inputs = {"eval_function": function_name, "sql_limit": 5, "cloud_url": system.url}
+    job = run_job(inputs | {"wait_minutes": "0.1"}, {"TEST_API_ENDPOINT": serve(answer).url})
+    job_over.set()
+    assert (job.exit_code, job.outputs["verdict"]) == (3, "no_verdict"), job.log
+    assert "goes on in the cloud" in job.summary
+    state = system.wait(re.search(r"Run (\w+):", job.log)[1])
+    assert (state["status"], state["verdict"]) == ("completed", "passed")

@@ -1,6 +1,12 @@
+import asyncio
 import json
+import os
+import re
 import runpy
+import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -59,10 +65,25 @@ def test_it_installs_the_commit_the_caller_pinned_or_nothing():
     assert run_step(guard, {"job": {}}).returncode == 2
 
 
+def test_nothing_that_the_job_installs_or_uses_floats():
+    actions = [step["uses"] for step in JOB["steps"] if "uses" in step]
+    assert [each for each in actions if not re.search(r"@[0-9a-f]{40}$", each)] == []
+    [install] = [step["run"] for step in JOB["steps"] if step.get("id") == "install"]
+    tools, package = install.replace("\\\n", "").splitlines()
+    assert "--requirement tool/.github/build-requirements.txt" in tools
+    assert "--no-build-isolation" in package and "--constraint tool/constraints.txt" in package
+    assert "--only-binary :all:" in tools and "--only-binary :all:" in package
+    pins = (ROOT / ".github/build-requirements.txt").read_text().split()
+    assert all(re.fullmatch(r"[\w-]+==[\d.]+", pin) for pin in pins)
+
+
 def test_every_input_is_used_and_documented():
     script = runpy.run_path(ROOT / ".github/scripts/replay.py")
     groups = ("REQUIRED", "OPTIONAL", "ONE_A_LINE", "CALLERS_FILES", "SWITCHES")
-    as_flags = {name for group in groups for name in script[group]} | {"ids_to_exclude"}
+    as_flags = {name for group in groups for name in script[group]} | {
+        "ids_to_exclude",
+        "wait_minutes",
+    }
     called, manual = TRIGGERS["workflow_call"], TRIGGERS["workflow_dispatch"]
     inputs = {*called["inputs"], *manual["inputs"]}
     assert {name for name in inputs if f"inputs.{name}" not in str(JOB)} <= as_flags <= inputs
@@ -139,6 +160,9 @@ def test_exclusions_go_to_the_source_function_before_the_run(grader):
         {"pass_threshold": "95%"},
         {"pass_threshold": ""},
         {"seed": "--help"},
+        {"wait_minutes": "360"},
+        {"wait_minutes": "nan"},
+        {"wait_minutes": "soon"},
         {"sql_limit": HOSTILE},
         {"ids_to_exclude": "--help"},
         {"ids_to_exclude": "$(touch${IFS}pwned)"},
@@ -153,3 +177,37 @@ def test_a_bad_input_is_named_and_never_green(grader, bad):
     assert next(iter(bad)) in job.summary
     assert grader.requests == []
     assert not Path("pwned").exists()
+
+
+def test_the_statement_timeout_reaches_the_database(grader, postgres, history_db):
+    slow = "SELECT 1 AS id, 'x' AS response, 'x' AS answer, 1 AS grade FROM pg_sleep(20)"
+    Path("caller/slow.sql").write_text(slow)
+    inputs = {"eval_function": "f", "query_file": "slow.sql", "db_statement_timeout": "0.2"}
+    secrets = {"TEST_API_ENDPOINT": grader.url, "DATABASE_URL": postgres.url(history_db)}
+    job = run_job(inputs, secrets)
+    assert (job.exit_code, "statement timeout" in job.summary) == (3, True), job.log
+
+
+async def never(_payload):
+    await asyncio.sleep(60)
+
+
+def test_a_run_that_outlasts_the_job_is_stopped_in_time_to_report(grader):
+    grader.answer = never
+    job = run_job(FROM_FILE | {"wait_minutes": "0.1"}, {"TEST_API_ENDPOINT": grader.url})
+    assert (job.exit_code, job.outputs["verdict"]) == (3, "no_verdict"), job.log
+    assert (job.outputs["not_run"], "wait_minutes" in job.log) == ("4", True)
+    assert Path("reports/report.html").exists()
+
+
+def test_cancelling_the_job_interrupts_the_run(grader):
+    grader.answer = never
+    inputs = json.dumps(FROM_FILE | {"sql_limit": 4, "pass_threshold": 100})
+    variables = {"INPUTS": inputs, "PUBLISH_REPORTS": "true", "REGRADE_ENDPOINT": grader.url}
+    command = [sys.executable, ROOT / ".github/scripts/replay.py"]
+    with subprocess.Popen(command, env=os.environ | variables) as process:
+        while not grader.bodies and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(30) == 3
+    assert json.loads(Path("report_data.json").read_text())["not_run"] == 4
