@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import io
 import itertools
+import json
 import threading
 import time
 import uuid
@@ -171,8 +173,11 @@ class PushRelay:
     async def _push(self, message, attempt):
         url, status = self.urls[next(self._turns) % len(self.urls)], None
         with suppress(aiohttp.ClientError, TimeoutError):
-            envelope = self._envelope(message, attempt)
-            async with self._http.post(url, json=envelope, allow_redirects=False) as reply:
+            # As a stream, because aiohttp warns of a large body in one piece.
+            body = io.BytesIO(json.dumps(self._envelope(message, attempt)).encode())
+            headers = {"Content-Type": "application/json"}
+            request = self._http.post(url, data=body, headers=headers, allow_redirects=False)
+            async with request as reply:
                 await reply.read()
                 status = reply.status
         self.pushes.append(Push(message.message_id, message.ordering_key, attempt, url, status))
