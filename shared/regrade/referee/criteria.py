@@ -1,0 +1,96 @@
+"""The `criteria` parameter: statements about the response, which must all hold."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from regrade.referee import closeness
+from regrade.referee.arithmetic import Number, shown, shown_apart
+from regrade.referee.equality import equal, samples
+from regrade.referee.equations import constant_ratio
+from regrade.referee.opinions import Declined, Opinion, quoted
+from regrade.referee.reader import Reader
+from regrade.referee.rules import Rules
+from regrade.referee.trees import Tree
+
+ORDERS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+SAME_VALUE = "response=answer"
+SAME_FORM = "response written as answer"
+_SAME_VALUE = re.compile(r"response\s*(=|matches)\s*answer|answer\s*(=|matches)\s*response")
+_PROPORTIONAL = ("response proportional to answer", "answer proportional to response")
+_OUTER_COMMA = re.compile(r",(?![^(]*\))")
+
+
+def criteria_of(rules: Rules) -> list[str]:
+    """The question's criteria, with the two common ones in a standard spelling."""
+    criteria = []
+    for text in _OUTER_COMMA.split(rules.criteria or SAME_VALUE):
+        criterion = " ".join(text.split())
+        criteria.append(SAME_VALUE if _SAME_VALUE.fullmatch(criterion) else criterion)
+    if rules.syntactical_comparison:
+        criteria.append(SAME_FORM)
+    return criteria
+
+
+def unknown(criterion: str) -> Opinion:
+    """Decline a criterion."""
+    if criterion == SAME_FORM:
+        return Opinion(None, "the question also asks for the answer's form", "form")
+    return Opinion(None, f"the referee cannot check {quoted(criterion)}", "unknown_parameter")
+
+
+def in_order(criterion: str, left: Number, order: str, right: Number, agrees: bool) -> Opinion:
+    """Judge an inequality between two real numbers."""
+    ours, theirs = shown_apart(left, right)
+    reason = f"in {quoted(criterion)} the sides are {ours} and {theirs}"
+    if agrees:
+        left = right
+    elif abs(left - right) <= closeness.NOISE * abs(right):
+        return Opinion(None, reason, "rounding")
+    if ORDERS[order](left, right):
+        return Opinion(True, reason, "meets_criteria")
+    return Opinion(False, reason, "fails_criteria")
+
+
+def holds(criterion: str, response: Tree, reader: Reader) -> Opinion:
+    """Check a comparison, such as `response > 2*answer` or `response = answer where x=0`."""
+    rules, budget = reader.vocabulary.rules, reader.vocabulary.reading.budget
+    reader.vocabulary.codes |= {"response": "response", "answer": "answer"}
+    if criterion in _PROPORTIONAL:
+        ratio = constant_ratio(response, reader.answer.tree, rules, budget)
+        if ratio is not None:
+            return Opinion(True, f"it is {shown(ratio)} times the answer", "meets_criteria")
+    if re.search(r"\b(written as|proportional to|contains|diff)\b", criterion):
+        return unknown(criterion)
+    statement, _, conditions = criterion.partition(" where ")
+    try:
+        tree = reader.read(statement).tree
+        tree = tree.substituted({"response": response, "answer": reader.answer.tree})
+        for condition in filter(None, conditions.split(";")):
+            match reader.read(condition).tree:
+                case Tree("binary", "=", (Tree("name", name), value)) if not value.texts("name"):
+                    tree = tree.substituted({name: value})
+                case _:
+                    return unknown(criterion)
+    except Declined:
+        return unknown(criterion)
+    budget.spend(sum(1 for _ in tree.walk()))
+    if tree.text == "=":
+        found = equal(tree.parts[0], tree.parts[1], rules, budget)
+        if found.correct is None:
+            return found
+        sides = f"with the sides of {quoted(criterion)} as response and answer, {found.reason}"
+        return Opinion(
+            found.correct, sides, "meets_criteria" if found.correct else "fails_criteria"
+        )
+    if tree.text in ORDERS and not tree.texts("name"):
+        for sample in samples(tree.parts[0], tree.parts[1], [{}], budget):
+            if not (sample.response.imag or sample.answer.imag):
+                return in_order(criterion, sample.response, tree.text, sample.answer, sample.agrees)
+    return unknown(criterion)
