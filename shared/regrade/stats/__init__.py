@@ -1,0 +1,1 @@
+"""Statistics of two versions on the same requests. No I/O, and flat memory."""

@@ -1,0 +1,191 @@
+"""Decides whether a noisy grader differs from the baseline by more than the baseline from itself.
+
+Two things are measured, both in marks a record. The shift is the candidate's mark less the
+baseline's. The excess disagreement is the distance between a candidate's mark and a baseline's,
+less the distance between two of the baseline's.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
+
+from regrade.stats.largest import Largest
+from regrade.stats.paired import MAX_DIFFERENCE, Differences, Estimate
+
+Label = TypeVar("Label")
+Outcome = Literal["same", "shifted", "disagrees", "too_little"]
+
+MAX_CALLS = 6
+"""For one request, to both versions together."""
+MARGIN = 0.055
+"""In marks: 5.5 points in 100 where marks run from 0 to 1. For marks out of 20, the like is 1.1.
+
+It is about the least that 300 requests, 30% of them borderline, rule out 95% of the time.
+"""
+MAX_MARK = MAX_DIFFERENCE / 2
+MAX_MOVED = 10
+
+# Two is the fewest calls that show a version disagreeing with itself.
+_FIRST_CALLS = 2
+# An unchanged grader fails 1% of the time as shifted, and 0.5% (one side) as disagreeing.
+_SIGNIFICANCE = 0.01
+# The error of a 32-bit float. The test of chance has no scale, so it would count even this.
+_ROUNDING = 2.0**-23
+
+
+@dataclass(frozen=True)
+class Moved(Generic[Label]):
+    """A request whose candidate's marks were all above, or all below, all of the baseline's."""
+
+    label: Label
+    candidate: tuple[float, ...]
+    baseline: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Finding(Generic[Label]):
+    outcome: Outcome
+    shift: Estimate
+    disagreement: Estimate
+    """The excess disagreement."""
+    margin: float
+    span: float
+    """From the lowest mark, or 0, to the highest, or 1."""
+    incomplete: int
+    """The requests that lack two marks from each version."""
+    requests_needed: int | None
+    """For "too_little", roughly how many in all. None if the incomplete ones are the obstacle."""
+    moved: tuple[Moved[Label], ...]
+
+
+def next_ask(candidate: Sequence[float], baseline: Sequence[float]) -> tuple[int, int]:
+    """How many more calls to make of the candidate and of the baseline, given their marks so far.
+
+    Each is asked twice, and a third time unless those four marks are equal. (0, 0) means done.
+    Stop at a call that gives no mark: it is not seen here, so it would be asked for without end.
+    """
+    each = _FIRST_CALLS
+    if _complete(candidate, baseline) and not _settled(candidate, baseline):
+        each = MAX_CALLS // 2
+    left = max(0, MAX_CALLS - len(candidate) - len(baseline))
+    of_baseline = min(left, max(0, each - len(baseline)))
+    return min(left - of_baseline, max(0, each - len(candidate))), of_baseline
+
+
+class Evidence(Generic[Label]):
+    """Accumulates the marks that `next_ask` led to, once for each distinct request."""
+
+    def __init__(self) -> None:
+        self._shifts = Differences()
+        self._disagreements = Differences()
+        self._moved: Largest[Moved[Label]] = Largest(MAX_MOVED)
+        self._lowest, self._highest = 0.0, 1.0
+        self._weight = 0.0
+        self._incomplete = 0
+        self._incomplete_weight = 0.0
+
+    def add(
+        self,
+        candidate_marks: Sequence[float],
+        baseline_marks: Sequence[float],
+        weight: float,
+        label: Label,
+    ) -> None:
+        """Add a request's marks, in the order of the calls. `weight` records share the request."""
+        marks = (*candidate_marks, *baseline_marks)
+        if not all(abs(mark) <= MAX_MARK for mark in marks):
+            raise ValueError(f"Marks must be numbers within {MAX_MARK:g} of zero, not {marks}.")
+        if not 0 < weight < math.inf:
+            raise ValueError(f"A weight must be finite and above zero, not {weight}.")
+        self._lowest = min((self._lowest, *marks))
+        self._highest = max((self._highest, *marks))
+        self._weight += weight
+        if not _complete(candidate_marks, baseline_marks):
+            self._incomplete += 1
+            self._incomplete_weight += weight
+            return
+        shift, disagreement = _measure(candidate_marks, baseline_marks)
+        rounding = _ROUNDING * max(map(abs, marks))
+        self._shifts.add(_beyond(rounding, shift), weight)
+        self._disagreements.add(_beyond(rounding, disagreement), weight)
+        gap = max(
+            min(candidate_marks) - max(baseline_marks), min(baseline_marks) - max(candidate_marks)
+        )
+        if gap > rounding:
+            self._moved.add(gap, Moved(label, tuple(candidate_marks), tuple(baseline_marks)))
+
+    def conclude(self, margin: float = MARGIN) -> Finding[Label]:
+        """Decide. A difference that chance does not explain fails, even inside the margin.
+
+        "same" needs more: one-sided 95% bounds that put the shift, either way, and the excess
+        disagreement inside the margin, even if every incomplete request changed all that it could.
+        """
+        if not 0 < margin < math.inf:
+            raise ValueError(f"The margin must be finite and above zero, not {margin}.")
+        span = self._highest - self._lowest
+        reach = span
+        if margin >= span:
+            # Such a margin is meant for a larger scale than the marks so far have shown.
+            reach = margin / MARGIN
+        shift = self._shifts.estimate(reach=reach)
+        disagreement = self._disagreements.estimate(reach=reach)
+        room = margin
+        if self._incomplete:
+            room -= reach * self._incomplete_weight / self._weight
+
+        outcome: Outcome = "too_little"
+        needed = None
+        if shift.p_value < _SIGNIFICANCE:
+            outcome = "shifted"
+        elif disagreement.p_value < _SIGNIFICANCE and disagreement.mean > 0:
+            outcome = "disagrees"
+        elif max(shift.at_most, -shift.at_least, disagreement.at_most) < room:
+            outcome = "same"
+        elif room > 0:
+            needed = max(_requests_needed(each, room, reach) for each in (shift, disagreement))
+        moved = self._moved.items()
+        return Finding(outcome, shift, disagreement, margin, span, self._incomplete, needed, moved)
+
+
+def _beyond(rounding: float, difference: float) -> float:
+    return difference if abs(difference) > rounding else 0.0
+
+
+def _complete(candidate: Sequence[float], baseline: Sequence[float]) -> bool:
+    return min(len(candidate), len(baseline)) >= _FIRST_CALLS
+
+
+def _settled(candidate: Sequence[float], baseline: Sequence[float]) -> bool:
+    return len({*candidate[:_FIRST_CALLS], *baseline[:_FIRST_CALLS]}) == 1
+
+
+def _measure(candidate: Sequence[float], baseline: Sequence[float]) -> tuple[float, float]:
+    """One request's shift and excess disagreement, without bias from stopping early.
+
+    Plain means would understate a change, since stopping favours agreement. The first four marks
+    are always asked for, so they have no bias. Nor has their average over every order of the calls
+    that would also have gone on (Rao and Blackwell), and that uses all the marks.
+    """
+    if _settled(candidate, baseline):
+        return 0.0, 0.0
+    shifts, disagreements = [], []
+    for new, old in product(combinations(candidate, 2), combinations(baseline, 2)):
+        if not _settled(new, old):
+            across = math.fsum(abs(a - b) for a, b in product(new, old)) / 4
+            shifts.append(fmean(new) - fmean(old))
+            disagreements.append(across - abs(old[0] - old[1]))
+    return fmean(shifts), fmean(disagreements)
+
+
+def _requests_needed(estimate: Estimate, margin: float, reach: float) -> int:
+    """Roughly how many requests like these would let an unchanged grader pass 95% of the time."""
+    for_rare_changes = 3 * reach / margin
+    if not estimate.units:
+        return math.ceil(for_rare_changes)
+    # The bound lies 1.645 standard errors beyond a mean that itself strays by up to 1.96.
+    for_noise = estimate.effective_units * (3.6 * estimate.standard_error / margin) ** 2
+    growth = (for_rare_changes + for_noise) / estimate.effective_units
+    return math.ceil(estimate.units * max(growth, 1.5))
