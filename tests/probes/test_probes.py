@@ -1,0 +1,154 @@
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from regrade.probes import KINDS, Question, make, shape, words_in
+from regrade.referee import opinion
+
+SYMBOLS = {"rho": {"latex": r"\rho", "aliases": ["density"]}}
+UNITS = {"physical_quantity": True}
+QUESTIONS = [
+    Question("rho*g*(h-2)**2/3", {"symbols": SYMBOLS}),
+    Question("x*log(x)-x*(y+1)", {"elementary_functions": True}),
+    Question("c*sin(theta)/b_1", {"is_latex": True}),
+    Question("y=3*x-2", {}),
+    Question("-0.25", {"rtol": 0.1, "cases": [{"answer": "7", "mark": 0, "params": {}}]}),
+    Question("2.0 km/h", {**UNITS, "atol": 0.05}),
+    Question("3 bar", UNITS),
+    Question(40, {"atol": 0.5}),
+    Question([["1", "2"], ["3", "4"]], {"atol": 0.01}),
+]
+EQUIVALENT = list(KINDS)[list(KINDS).index("spacing") : list(KINDS).index("outside_tolerance")]
+
+
+def responses(question, limit=1000, words=()):
+    return [probe.response for _, probe in make([question], limit, 0, words)]
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (0, ["density*g*(h-2)**2/3", "rho g (h-2)**2/3", "rho*g*(h-2)²/3", "rho*g*[h-2]**2/3", ""]),
+        (1, ["x*ln(x)-x*(y+1)", "x*(log(x)-(y+1))", "x*log(x)-(x*y+x*1)", "x*log(x)"]),
+        (2, [r"\frac{c \cdot \sin\left(\theta\right)}{b_{1}}"]),
+        (3, ["3*x-2=y", "x=3*y-2", "y=3*x+2"]),
+        (4, ["-0.22525", "-0.22475", "-0.27475", "-0.27525", "-.25", "0.25", "7"]),
+        (5, ["2000 m/h", "2.0 m/h", "2.0km/h", "2.0495 km/h", "2.0505 km/h", "2.0"]),
+        (7, [40, 40.495, 40.505, -40]),
+        (8, [[["1", "2"], ["3", "4.0101"]], [["1", "2"]]]),
+    ],
+)
+def test_a_question_gets_its_forms_and_near_misses(index, expected):
+    made = responses(QUESTIONS[index])
+    assert [response for response in expected if response not in made] == []
+
+
+def test_the_referee_agrees_with_how_each_probe_was_made():
+    calls = Counter()
+    for index, probe in make(QUESTIONS[:-1], 5000, 0):
+        found = opinion(probe.response, *QUESTIONS[index])
+        if probe.kind in EQUIVALENT:
+            assert found.correct is not False, (probe, found)
+        elif probe.kind in ("outside_tolerance", "flipped_sign", "wrong_unit", "blank"):
+            assert found.correct is not True, (probe, found)
+        calls[found.correct] += 1
+    assert calls[None] < calls.total() / 5
+
+
+def test_probes_are_distinct_and_of_the_answers_type():
+    made = list(make(QUESTIONS, 5000, 0, ["as"]))
+    assert len({(index, json.dumps(probe.response)) for index, probe in made}) == len(made)
+    assert {probe.kind for _, probe in made} == KINDS.keys()
+    for index, probe in made:
+        answer = QUESTIONS[index].answer
+        assert isinstance(probe.response, int | float if answer == 40 else type(answer))
+
+
+def test_every_parameter_set_and_then_every_question_comes_first():
+    questions = [Question(f"x+{n}", {"symbols": {f"s{n}": {}}}) for n in range(50)]
+    questions += [Question("1", {"rtol": 0.1}), Question("1", {"atol": 0.1})]
+    indices = [index for index, _ in make(questions, 60, 0.5)]
+    assert len(indices) == 60
+    assert {50, 51} < set(indices[:3])
+    assert set(indices[:52]) == set(range(52))
+
+
+def test_a_new_question_leaves_the_probes_of_the_others_alone():
+    among_others = [probe.response for index, probe in make(QUESTIONS, 90, 0) if index == 3]
+    assert among_others == responses(QUESTIONS[3], 10)
+
+
+def test_a_seed_gives_the_same_probes_in_any_process():
+    program = f"from regrade.probes import *; print(ascii(list(make({QUESTIONS!a}, 400, 0.5))))"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], env={**os.environ, "PYTHONHASHSEED": "7"}, text=True
+    )
+    assert printed.strip() == ascii(list(make(QUESTIONS, 400, 0.5)))
+    assert list(make(QUESTIONS, 400, 0.5)) != list(make(QUESTIONS, 400, 0.25))
+
+
+PIECES = [*"xe20.1 ()[]{}|+-*/^!=<,_\\±", "sin", "oo", "km", "1e999", "1e-150"]
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.lists(st.sampled_from(PIECES), max_size=7).map("".join),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["x", "answer", "params", "aliases"]), inner)
+    ),
+    max_leaves=5,
+)
+names = st.sampled_from(["atol", "rtol", "symbols", "cases", "physical_quantity", "is_latex"])
+
+
+@settings(
+    max_examples=int(os.environ.get("EXAMPLES", 200)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+)
+@given(values, st.dictionaries(names, values))
+def test_any_question_gives_probes_that_are_plain_json(answer, params):
+    made = responses(Question(answer, params), 60)
+    assert made
+    assert json.loads(json.dumps(made, allow_nan=False)) == made
+
+
+def test_a_huge_answer_gets_only_itself_and_a_blank():
+    answer = "x+" * 500_000
+    assert responses(Question(answer, {})) == [answer, ""]
+
+
+DIFF = """\
+--- a/README.md
++++ b/README.md
+@@ -1 +1,2 @@
++Say "hello".
+--- a/parse.py
++++ b/parse.py
+@@ -1,2 +1,3 @@
+ KEPT = "kept"
+-text = text.replace("^", "**")
++text = text.replace("^", "**").replace('as', "a*s")  # a comment
++raise ValueError("This is a whole sentence of feedback.")
+"""
+
+
+def test_words_from_a_diff_reach_the_probes():
+    words = words_in(DIFF)
+    assert words == ["as", "a*s", "replace", "ValueError"]
+    assert any("as" in response for response in responses(QUESTIONS[3], 10, ["as"]))
+
+
+def test_shapes_tell_unusual_responses_from_usual_ones():
+    assert shape("2*x + 1") == shape("sin(y)/3.5")
+    unlike = ["x", "x^2", "x²", "[x]", " ", 1, -1, 0, 0.5, [1], [1, 2], [[1, 2]], None]
+    assert len(set(map(shape, unlike))) == len(unlike)
