@@ -47,9 +47,10 @@ def found(corpus, history, method, seed):
     settings = ReplaySettings(
         eval_function_name="f", from_file=str(history), sql_limit=LIMIT, sampling=method, seed=seed
     )
-    sampling = Sampling(wiring.local(history.parent / "home").services.store, {}, None)
+    services = wiring.local(history.parent / "home").services
+    sampling = Sampling(services.store, services.files, {}, None)
     jobs = sample.jobs(settings, sampling)
-    changed = sum(is_changed(corpus.recorded(msgspec.json.decode(job.request))) for job in jobs)
+    changed = sum(is_changed(corpus.recorded(job.request.plain()._asdict())) for job in jobs)
     return changed, sampling.notes["areas"] - sampling.notes["areas_tested"]
 
 

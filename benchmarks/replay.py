@@ -14,6 +14,7 @@ from regrade import wiring
 from regrade.engine.suite import Sampling
 from regrade.suites.replay import sample
 from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.wires.legacy import LegacyWire
 from tests.support.needs import ROOT
 from tests.support.postgres import postgres
 
@@ -46,7 +47,8 @@ def use_history(rows):
 
 def jobs(limit, function=FUNCTION, **settings):
     settings = ReplaySettings(eval_function_name=function, sql_limit=limit, seed=0.5, **settings)
-    return sample.jobs(settings, Sampling(wiring.local(_scratch()).services.store, {}, None))
+    services = wiring.local(_scratch()).services
+    return sample.jobs(settings, Sampling(services.store, services.files, {}, None))
 
 
 def ours(url, limit, concurrency, *flags, function=FUNCTION):
@@ -63,7 +65,7 @@ def old(url, limit, concurrency, *flags, function=FUNCTION):
 def bare(url, limit, concurrency):
     path = _scratch() / "bodies.jsonl"
     with path.open("w") as stream:
-        stream.writelines(job.request + "\n" for job in jobs(limit))
+        stream.writelines(LegacyWire().body(job.request) + "\n" for job in jobs(limit))
     return partial(timed, [*module("bare"), path, url, concurrency], url)
 
 

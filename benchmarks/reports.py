@@ -1,6 +1,5 @@
 """Analysis and reports on large runs, as seconds and as multiples of one bare read of the run."""
 
-import json
 import os
 import random
 import sys
@@ -14,14 +13,14 @@ from pathlib import Path
 from benchmarks.measure import REGRADE, interleaved, stopwatch, timed
 from regrade import wiring
 from regrade.cli.main import main as regrade
-from regrade.engine.aggregate import aggregate, open_view
+from regrade.engine.aggregate import aggregate
 from regrade.engine.model import Result
-from regrade.suites.replay import wire
 from regrade.suites.replay.analysis import traits
-from regrade.suites.replay.answers import Answer, Exchange
-from regrade.suites.replay.history.model import Group, merged_params
-from regrade.suites.replay.judge import Expected, judge
+from regrade.suites.replay.expected import Expected
+from regrade.suites.replay.marking import Marking, Markings
 from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.sources.base import Submissions, merged_params
+from regrade.suites.replay.standard import judge
 from regrade.suites.replay.suite import ReplaySuite
 from tests.analysis.stored import store_results
 from tests.reports.browsing import opened
@@ -51,19 +50,19 @@ def results(records, failing):
     for number in range(records):
         area = chance.randrange(AREAS)
         typed = f"{number}{chance.choice('+-*/^')}x{chance.choice(['', ' ', '(y)', '[z]', '.5'])}"
-        group = Group([], "", params[area], f'"{typed}"', '"2*x+y"', 1.0, "Well done.", None)
-        expected, answer = Expected(1.0, "Well done."), Answer("verdict", 1.0, True, "Well done.")
+        expected, marking = Expected(1.0, "Well done."), Marking("verdict", 1.0, True, "Well done.")
+        group = Submissions([], "", params[area], f'"{typed}"', '"2*x+y"', expected)
         if failed := number % 100 < 100 * failing:
-            answer = Answer("verdict", 0.0, True, "Check the sign.")
+            marking = Marking("verdict", 0.0, True, "Check the sign.")
             if number % 10 == 0:
-                answer = Answer("exception", message="Raised.", detail=f"Cannot parse `{typed}`")
-        exchange = Exchange(answer, 200, json.dumps({"result": {"feedback": answer.feedback}}))
-        outcome = judge(expected, exchange)
+                marking = Marking("exception", message="Raised.", detail=f"Cannot parse `{typed}`")
+        markings = Markings(marking)
+        outcome = judge(expected, markings)
         outcome.id, outcome.source = str(uuid.UUID(int=number)), str(uuid.UUID(int=area))
         result = Result([outcome], group.key, traits.facets(group), chance.uniform(20, 300))
         if failed:
-            outcome.expected, result.reply = expected, exchange
-            result.request = wire.body("legacy", group.response, group.answer, group.params.text)
+            outcome.expected, result.reply = expected, markings
+            result.request = group.request
         yield result
 
 
@@ -95,7 +94,7 @@ def steps(failures):
 
     actions = {
         "one bare read": lambda: sum(1 for _ in view.results()),
-        "grouping by cause": lambda: open_view(services, run),
+        "grouping by cause": lambda: view.suite.analyse(view),
         **{name: partial(report, name) for name in services.reports},
         "analyze": lambda: command("analyze", "--run_id", run.id),
         "compare": lambda: command("compare", run.id, run.id),

@@ -4,7 +4,7 @@ import functions_framework
 from flask import Request, Response
 
 from regrade import wiring
-from regrade.cloud.aggregator import handle
+from regrade.handlers.aggregator import handle
 
 
 @functions_framework.http

@@ -4,7 +4,7 @@ import functions_framework
 from flask import Request, Response
 
 from regrade import wiring
-from regrade.cloud.worker import handle
+from regrade.handlers.worker import handle
 
 
 @functions_framework.http

@@ -1,3 +1,66 @@
 """regrade: which students' marks would change, and why, before you deploy a grader."""
 
-__version__ = "0.1.0"
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from regrade.version import __version__
+
+if TYPE_CHECKING:
+    from regrade.app.analysis import analyze, compare
+    from regrade.app.asking import ask
+    from regrade.app.decisions import accept, acceptances, revoke
+    from regrade.app.exclusions import exclude, exclusions, include
+    from regrade.app.results import Record, RunResult
+    from regrade.app.running import resume, run
+    from regrade.app.samples import Sample, draw, export
+    from regrade.app.stored import delete, open_run, runs
+    from regrade.errors import RegradeError, UsageError
+
+__all__ = [
+    "Record",
+    "RegradeError",
+    "RunResult",
+    "Sample",
+    "UsageError",
+    "__version__",
+    "accept",
+    "acceptances",
+    "analyze",
+    "ask",
+    "compare",
+    "delete",
+    "draw",
+    "exclude",
+    "exclusions",
+    "export",
+    "include",
+    "open_run",
+    "resume",
+    "revoke",
+    "run",
+    "runs",
+]
+
+# Loaded on first use: pytest imports this package in every project that has it installed.
+_HOMES = {
+    "regrade.app.analysis": ("analyze", "compare"),
+    "regrade.app.asking": ("ask",),
+    "regrade.app.decisions": ("accept", "acceptances", "revoke"),
+    "regrade.app.exclusions": ("exclude", "exclusions", "include"),
+    "regrade.app.results": ("Record", "RunResult"),
+    "regrade.app.running": ("resume", "run"),
+    "regrade.app.samples": ("Sample", "draw", "export"),
+    "regrade.app.stored": ("delete", "open_run", "runs"),
+    "regrade.errors": ("RegradeError", "UsageError"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'regrade' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -19,6 +19,10 @@ class StorageError(RegradeError):
     """The store, the files or the queue failed. Trying again later may work."""
 
 
+class UnreachableError(StorageError):
+    """The retries ran out, so the next call would wait as long."""
+
+
 class TargetError(RegradeError):
     """The target gave no answer. Every record of the job becomes `errored`."""
 

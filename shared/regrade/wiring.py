@@ -1,9 +1,8 @@
 """The one place that knows which suites, backends and reports exist."""
 
 import os
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from regrade.backends.embedded.files import FolderFiles
@@ -11,65 +10,74 @@ from regrade.backends.embedded.queue import LocalQueue
 from regrade.backends.embedded.runner import Runner
 from regrade.backends.embedded.store import SqliteStore
 from regrade.backends.google import credentials
-from regrade.engine.ports import Store
 from regrade.engine.run import Run
 from regrade.engine.services import Services, rebuild_suite
-from regrade.engine.settings import did_you_mean
 from regrade.engine.suite import Suite
-from regrade.errors import StorageError, UsageError
+from regrade.errors import StorageError
+from regrade.host import plugins
+from regrade.host.files import keep_out_of_git, private_folder
 from regrade.inputs.paths import absolute
-from regrade.reports import REPORTS, findings
+from regrade.reports import REPORTS
 
 if TYPE_CHECKING:
     from regrade.backends.google.firestore.store import FirestoreStore
     from regrade.cloud.deployment import Deployment
 
+ENTRY_POINTS = "regrade.suites"
 SUITES = {
     "replay": "regrade.suites.replay.suite:ReplaySuite",
     "models": "regrade.suites.models.suite:ModelSuite",
     "classroom": "regrade.suites.classroom.suite:ClassroomSuite",
     "onehop": "regrade.suites.onehop.suite:OneHopSuite",
 }
+_IN_HOME = ("regrade.sqlite*", "runs/", "locks/", "models/", "demo-history.jsonl")
 
 
 def suite_type(name: str) -> type[Suite[Any]]:
-    """A bundled suite, or one that a package offers under the entry point `regrade.suites`."""
-    kind: type[Suite[Any]] = resolve_name(SUITES.get(name) or _installed_suite(name))
+    """A bundled suite, or one that an installed package offers."""
+    kind: type[Suite[Any]] = plugins.find(ENTRY_POINTS, name, SUITES, "suite")
     return kind
 
 
-def _installed_suite(name: str) -> str:
-    from importlib.metadata import entry_points
-
-    installed = entry_points(group="regrade.suites")
-    if name not in installed.names:
-        hint = did_you_mean(name, [*SUITES, *installed.names])
-        raise UsageError(f"suite: there is none called {name!r}{hint}")
-    return installed[name].value
+def suite_of(run: Run) -> Suite[Any]:
+    """The suite of a stored run."""
+    return rebuild_suite(suite_type, run)
 
 
 def home() -> Path:
+    """Where this machine keeps runs."""
     return absolute(os.environ.get("REGRADE_HOME") or ".regrade")
 
 
 def local(folder: Path | None = None) -> Runner:
-    """Work in this process. `local().services` is how commands reach the store and files.
-
-    Given a folder, everything stays in it, whatever the environment says.
-    """
-    project = None if folder else credentials.project()
+    """The embedded backend, in a folder: SQLite, files, and a queue in this process."""
     folder = folder or home()
-    _prepare(folder)
+    try:
+        keep_out_of_git(private_folder(folder), _IN_HOME)
+        # The folder may be one that others can read; what holds students' work may not.
+        for name in ("runs", "locks"):
+            private_folder(folder / name)
+    except StorageError as error:
+        raise StorageError(f"Cannot use {folder} as REGRADE_HOME: {error}") from error
     queue = LocalQueue()
-    sqlite = SqliteStore(folder / "regrade.sqlite")
-    store: Store = sqlite
-    if project:
-        from regrade.backends.google.mirror import MirroredStore
-
-        database = os.environ.get("FIRESTORE_DATABASE", "").strip() or "(default)"
-        store = MirroredStore(sqlite, firestore(project, database))
+    store = SqliteStore(folder / "regrade.sqlite")
     services = Services(store, FolderFiles(folder), queue, suite_type, REPORTS)
     return Runner(services, queue, folder / "locks")
+
+
+def configured_firestore() -> "FirestoreStore | None":
+    """The Firestore database that the environment names, if it names one."""
+    project = credentials.project()
+    if not project:
+        return None
+    return firestore(project, os.environ.get("FIRESTORE_DATABASE", "").strip() or "(default)")
+
+
+def firestore(project: str, database: str) -> "FirestoreStore":
+    """The store on one Firestore database."""
+    from regrade.backends.google.firestore.store import FirestoreStore
+
+    return FirestoreStore(project, database, suite_of)
 
 
 @cache
@@ -90,24 +98,3 @@ def deployment() -> "Deployment":
     services = Services(store, files, queue, suite_type, REPORTS, settings.allowed_hosts)
     secrets = Secrets(settings.project)
     return Deployment(settings, services, queue, secrets.read, files.names, store.link)
-
-
-def firestore(project: str, database: str) -> "FirestoreStore":
-    from regrade.backends.google.firestore.store import FirestoreStore
-
-    return FirestoreStore(project, database, lambda run: partial(findings.document, suite_of(run)))
-
-
-def suite_of(run: Run) -> Suite[Any]:
-    return rebuild_suite(suite_type, run)
-
-
-def _prepare(folder: Path) -> None:
-    try:
-        if not folder.is_dir():
-            # Students' work is kept here: private to the user, and out of version control.
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
-        (folder / "locks").mkdir(exist_ok=True)
-    except OSError as error:
-        raise StorageError(f"Cannot use {folder} as REGRADE_HOME: {error.strerror}") from error

@@ -7,10 +7,7 @@ import re
 import zlib
 from pathlib import Path
 
-from regrade import wiring
-from regrade.engine.access import Endpoint
-from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.suite import ReplaySuite
+import regrade
 from tests.support.graders import following, grader_server
 
 LOST, GAINED = "was correct, now incorrect", "was incorrect, now correct"
@@ -211,22 +208,14 @@ def misses(folder: Path, size, seed):
     """Replays a history against each bug. Gives the top group of those that it does not name."""
     history = folder / f"history-{size}-{seed}.jsonl"
     write_history(history, size, seed)
-    runner = wiring.local(folder)
-    settings = ReplaySettings(
-        eval_function_name="planted",
-        from_file=str(history),
-        sql_limit="all",
-        seed=0.0,
-        max_error_threshold=1.0,
-        max_concurrency=8,
-        no_recheck=True,
-    )
+    flags = {"from_file": history, "sql_limit": "all", "seed": 0.0, "max_error_threshold": 1.0}
+    flags |= {"max_concurrency": 8, "no_recheck": True, "home": folder, "stay_local": True}
     missed = {}
     with grader_server(None) as grader:
         for bug, (what, *where) in BUGS.items():
             grader.answer = following(rule(bug))
-            view = runner.run(ReplaySuite(settings), {"target": Endpoint(grader.url)})
-            top = view.summary.causes[0]
+            done = regrade.run("replay", eval_function_name="planted", endpoint=grader.url, **flags)
+            top = done.view.summary.causes[0]
             if what not in top.what or not all(words in top.where for words in where):
-                missed[bug] = f"{top.title} ({top.records} of {view.closing.tally.failed})"
+                missed[bug] = f"{top.title} ({top.records} of {done.failed})"
     return missed

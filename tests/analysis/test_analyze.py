@@ -20,7 +20,7 @@ ROWS = [
     submission("lost again", "a", 1, area="one", grade_params=LOOSE),
     submission("gained", "b", 0, area="two"),
     submission("raises", "!c", 0, area="two"),
-    submission("raised before", "!d", 0, area="two", error={"message": "old"}),
+    submission("raised before", "!d", 0, area="two", error={"message": "Cannot parse `!d`"}),
     submission("down", "e", 0, area="two"),
     submission("empty", "f", 0, area="two"),
     submission("reworded", "g", 0, area="one", grade_params=LOOSE, feedback="Try again."),
@@ -149,7 +149,7 @@ def test_a_run_that_kept_no_passes_has_counts_and_no_rates(cli):
     view = finished_run(suite, [Result([bare], key="bare")])
 
     def with_passes(run):
-        run.closing.tally.passed = 99
+        run.conclusion.tally.passed = 99
         return run
 
     wiring.local().services.store.update_run(view.run.id, with_passes)

@@ -1,7 +1,7 @@
 import pytest
 
-from regrade.suites.replay.analysis.evidence import signature
-from regrade.suites.replay.answers import Answer
+from regrade.suites.replay.analysis.change import signature
+from regrade.suites.replay.marking import Marking
 from tests.analysis import planted
 from tests.analysis.replaying import says, submission
 
@@ -67,7 +67,7 @@ def test_countless_signatures_make_a_bounded_number_of_groups(replay):
     ],
 )
 def test_a_signature_drops_only_what_is_particular(message, response, expected):
-    assert signature(Answer("exception", message=message), response, "y") == expected
+    assert signature(Marking("exception", message=message), response, "y") == expected
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
     rows, new = list(corpus.rows()), corpus.answers("new")
     red = replay(rows, answer=new)
     red_id = red.report["run_id"]
-    assert (red.code, red.report["failed"]) == (1, 104)
+    assert (red.code, red.report["failed"]) == (1, 105)
     assert "now correct for `v0+a*t`, though it leaves out `v0`" in red.out
     assert [doubt["source"] for doubt in red.report["doubts"]] == [area_id(68)]
 
@@ -24,16 +24,16 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
         page.click("#clear")
         page.select_option("#status", "failed")
         page.check("#table thead input")
-        assert len(download(page)) == 104
+        assert len(download(page)) == 105
 
     accepted = cli("accept", *FUNCTION, "--from_csv", "ticked.csv")
     assert accepted.code == 0 and "worth another look (2)" in accepted.out
     green = replay(rows, None, "--api_mode", "mued", answer=new)
     assert (green.code, green.report["passed"], green.report["sampled"]) == (0, 1198, 1198)
-    assert green.report["counts"]["accepted"] == 104
+    assert green.report["counts"]["accepted"] == 105
 
     counts = cli("compare", red_id, green.report["run_id"], "--json").json["counts"]
-    assert (counts["excused"], counts["fixed"]) == (104, 0)
+    assert (counts["excused"], counts["fixed"]) == (105, 0)
     cli("analyze", "--run_id", red_id, "--output", "a.json")
     mismatch = json.loads(Path("a.json").read_text())["errors_analysis"]["grade_mismatch"]
     assert mismatch["by_direction"] == {"false_became_true": 92, "true_became_false": 11}

@@ -7,7 +7,7 @@ from contextlib import chdir
 
 import msgspec
 
-from regrade import wiring
+from regrade.app.workspace import Workspace
 from regrade.cli.main import main as regrade
 from regrade.engine.aggregate import open_view
 from tests.cloud.system import cloud_system
@@ -32,8 +32,8 @@ def both_ways(system, start_url, database_url, *flags):
     print("\nNow the same run, embedded:\n")
     regrade(flags)
     os.environ.update(system.cli_environment)
-    services = wiring.local().services
-    embedded, cloud = services.store.runs(limit=2)
+    services = Workspace().services
+    embedded, cloud = services.reader.runs(limit=2)
     assert (cloud.trigger, embedded.trigger) == ("api", "cli")
     return results(services, cloud), results(services, embedded)
 

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 
 from regrade import wiring
 from regrade.backends.google.queue import MessageQueue, unpack
-from regrade.cloud import aggregator, worker
 from regrade.cloud.deployment import Deployment
 from regrade.engine.run import Batch
 from regrade.engine.services import Services
 from regrade.errors import StorageError, UsageError
+from regrade.handlers import aggregator, worker
 from regrade.reports import data
 
 MAX_ATTEMPTS = 5

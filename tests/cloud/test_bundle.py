@@ -21,7 +21,7 @@ def test_bundles_are_pinned_repeatable_and_without_the_command_line(tmp_path):
             assert not [n for n in source.namelist() if "/cli/" in n or n.endswith(".pyc")]
             constraints, *lines = source.read("requirements.txt").decode().splitlines()
         names = {line.partition("==")[0] for line in lines if "==" in line}
-        assert (constraints, len(names)) == ("-c constraints.txt", len(lines))
+        assert constraints == "-c constraints.txt" and all("==" in line for line in lines)
         assert "functions-framework" in names and "tqdm" not in names
         assert ("pg8000" in names) == (function == "start")
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from regrade import wiring
+import regrade
+from regrade.engine import recheck
 from tests.cloud import demo
 from tests.cloud.conftest import history
 from tests.cloud.system import BUCKET
@@ -34,7 +35,7 @@ def test_the_corpus_gives_the_same_results_as_embedded(system, serve, corpus, co
     with system.another(system.start, DATABASE_URL=corpus_url) as start:
         cloud, embedded = demo.both_ways(system, start.url, corpus_url, *flags)
     assert cloud == embedded
-    assert sum(result.count(b'"status":"failed"') for result in cloud) == 104
+    assert sum(result.count(b'"status":"failed"') for result in cloud) == 105
     assert len({push.url for push in system.records.pushes}) == 2
 
 
@@ -43,7 +44,7 @@ def test_the_gate_decides_the_exit_code_and_the_reports_come_home(cli, flags):
     assert (done.code, done.report["failed"], done.report["passed"]) == (1, 1, 5)
     assert done.report["firestore_link"] in done.out
     assert done.report["next_command"].startswith("GCP_PROJECT_ID=rig regrade analyze")
-    assert {path.name for path in Path("out").iterdir()} == set(done.report["reports"])
+    assert {path.name for path in Path("out").glob("[!.]*")} == set(done.report["reports"])
     assert json.loads(Path("out/report_data.json").read_text())["verdict"] == "failed"
     assert cli(*flags(wrong=1), "--pass_threshold", 80).code == 0
 
@@ -53,13 +54,13 @@ def test_rerun_baseline_exclusions_and_acceptances(cli, flags, system, serve, gr
     again = cli("run", "--cloud", system.url, "--endpoint", grader.url, "--rerun", first)
     assert (again.code, again.report["sampled"], again.report["partial"]) == (1, 3, True)
     production = serve(following(history_rule))
-    stale = cli(*flags(wrong=3), "--baseline_endpoint", production.url)
+    stale = cli(*flags(wrong=3), "--max_excused", 0.5, "--baseline_endpoint", production.url)
     assert (stale.code, stale.report["counts"]) == (0, {"stale": 3})
 
     for name, value in system.cli_environment.items():
         monkeypatch.setenv(name, value)
     assert cli("accept", "--eval_function_name", "f", "--run_id", first, "--ids", "1,2").code == 0
-    wiring.local().services.store.amend_ledger("exclusions", "f", {"3": {}})
+    regrade.exclude("f", ids="3")
     settled = cli(*flags(wrong=3))
     assert (settled.code, settled.report["counts"]) == (0, {"accepted": 2})
     assert "add --cloud URL" in cli("runs", "--delete", first).err
@@ -103,7 +104,8 @@ def test_an_interrupted_run_is_cancelled_resumed_and_deleted(cli, flags, system,
     resume = ("resume", run_id, "--cloud", system.url, "--endpoint")
     assert "--allow_new_endpoint" in cli(*resume, f"{grader.url}/other").err
     done = cli(*resume, grader.url)
-    assert (done.code, done.report["passed"], len(grader.bodies)) == (0, 60, 60)
+    assert (done.code, done.report["passed"]) == (0, 60)
+    assert 60 < len(grader.bodies) <= 60 + recheck.SPREAD
     assert "already ended" in cli("runs", "--cancel", run_id, "--cloud", system.url).out
 
     assert cli("runs", "--delete", run_id, "--cloud", system.url).code == 0

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -78,7 +79,8 @@ def test_lost_messages(system, request_for, grader):
     system.deliver(Faults(seed=3, lose=0.3))
     run_id = begin(system, request_for(pass_threshold=0))
     assert_ends_incomplete_and_resumes(system, run_id, grader, 12)
-    assert len(grader.bodies) == 12
+    # Resuming asks the answered ones once more, to see that the grader is the same.
+    assert set(Counter(grader.bodies).values()) == {1, 2}
 
 
 def test_a_lost_finish_only_delays_the_verdict(system, request_for):

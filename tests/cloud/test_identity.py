@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import jwt
 
-from regrade.cli.cloud import Cloud
+from regrade.cloud.client import Cloud
 from regrade.demo.server import serving
 from regrade.errors import UsageError
 

@@ -11,6 +11,7 @@ import pytest
 from google.cloud.firestore import Client
 
 from regrade import wiring
+from regrade.app.workspace import Workspace
 from regrade.backends.google import calls
 from regrade.backends.google.firestore.store import FirestoreStore
 from regrade.engine.aggregate import open_view
@@ -113,8 +114,8 @@ def test_a_lost_fix_is_still_caught_while_firestore_is_down(firestore, run, cli,
     grader.answer = following(lambda response, answer, params: (response in ("r0", "r1"), ""))
     with firestore.outage("PERMISSION_DENIED"):
         done = run()
-    assert (done.code, done.report["failed"], done.report["acceptances_applied"]) == (1, 2, True)
-    assert "as this machine last saw them" in done.out
+    assert (done.code, done.report["failed"], done.report["acceptances_applied"]) == (1, 2, False)
+    assert "Firestore could not be read" in done.out
 
 
 def test_decisions_fail_loudly_while_firestore_is_down(firestore, run, cli):
@@ -170,7 +171,7 @@ def test_a_folder_keeps_everything_local(firestore, cli):
 
 
 def test_with_no_google_setting_no_google_library_is_loaded():
-    code = "import sys, regrade.wiring as w; w.local(); sys.exit('google.auth' in sys.modules)"
+    code = "import sys, regrade; regrade.runs(); sys.exit('google.auth' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -224,11 +225,11 @@ def old_runs(firestore):
 def test_the_old_tools_runs_open_and_are_never_green(old_runs, cli):
     listed = [(r["run_id"], r["verdict"], r["passed"]) for r in cli("runs", "--json").json]
     assert listed == [("newer", "no_verdict", 4), ("oldest", "no_verdict", 5)]
-    services = wiring.local().services
-    newer, oldest = (open_view(services, run) for run in services.store.runs())
+    services = Workspace().services
+    newer, oldest = (open_view(services, run) for run in services.reader.runs())
     statuses = [outcome.status for _, outcome in newer.outcomes()]
     assert statuses == ["failed", "failed", "errored", "passed", "failed"]
-    assert (newer.closing.tally.errored, newer.closing.not_run) == (1, 1)
+    assert (newer.conclusion.tally.errored, newer.conclusion.not_run) == (1, 1)
     assert not newer.summary.unchecked
     [(_, warned)] = oldest.outcomes()
     assert (warned.status, warned.findings[0].category) == ("passed", "feedback_warnings")
@@ -240,7 +241,7 @@ def test_an_old_run_is_compared_with_a_new_one(old_runs, run, cli):
     run_id = run().report["run_id"]
     counts = cli("compare", "newer", run_id, "--json").json["counts"]
     assert (counts["newly_failing"], counts["fixed"], counts["still_failing"]) == (0, 1, 2)
-    store = wiring.local().services.store
+    store = Workspace()
     old, new = (
         {o.id: (r.key, r.facets["param_set"]) for r in results if r.request for o in r.outcomes}
         for results in ([r for c in store.commits(i) for r in c.results] for i in ("newer", run_id))

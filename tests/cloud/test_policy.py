@@ -1,23 +1,25 @@
 """Refusals that need no server."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from regrade.app import deployed
 from regrade.backends.embedded.store import SqliteStore
-from regrade.cloud import policy
-from regrade.engine import start as engine
 from regrade.engine.access import Endpoint
 from regrade.errors import UsageError
 from tests.cloud.simulation import Odds, World
-from tests.support.toy import ToySettings, ToySuite
+from tests.support.toy import ToySettings, ToySuite, start_run
 
 HOSTS = {"grader.invalid": ["key"], "other.invalid": []}
 
 
 def resolve(url, suite=ToySuite):
     given = {"target": Endpoint(url, {"api-key": "secret:key"})}
-    return policy.resolve(suite(ToySettings()), given, HOSTS, {"key": "value"}.get)
+    settings = SimpleNamespace(allowed_hosts=HOSTS)
+    deployment = SimpleNamespace(settings=settings, read_secret={"key": "value"}.get)
+    return deployed._access(deployment, suite(ToySettings()), given)
 
 
 def test_a_secret_goes_only_to_its_own_host_and_only_over_tls():
@@ -53,8 +55,8 @@ def test_the_worker_refuses_a_local_suite_even_if_start_did_not(monkeypatch):
     world = World(0, SqliteStore(Path("store")))
     world.odds = Odds()
     suite = ToySuite(ToySettings(script=[("pass", 1)]))
-    world.invoke(lambda deployment: engine.start(deployment.services, suite, {}, "run", "api"))
+    world.invoke(lambda deployment: start_run(deployment.services, suite, "run", "api"))
     world.drain()
-    closing = world.store.run("run").closing
+    closing = world.store.run("run").conclusion
     assert (closing.verdict, closing.not_run) == ("no_verdict", 1)
     assert "it runs students' code" in closing.reason

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 from regrade.backends.embedded.store import SqliteStore
 from regrade.backends.google import queue
-from regrade.cloud import aggregator
 from regrade.engine import start as engine
 from regrade.engine.aggregate import open_view
 from regrade.engine.run import Stop
+from regrade.handlers import aggregator
 from tests.cloud.simulation import Odds, World
-from tests.support.toy import STATUS_OF, ToySettings, ToySuite
+from tests.support.toy import STATUS_OF, ToySettings, ToySuite, start_run
 
 
 def test_a_thousand_schedules(monkeypatch):
@@ -50,7 +50,7 @@ def play(world):
     }
 
     def start(deployment):
-        engine.start(deployment.services, ToySuite(settings), {}, "run", "api")
+        start_run(deployment.services, ToySuite(settings), "run", "api")
 
     def resume(deployment):
         engine.resume(deployment.services, "run", {})
@@ -72,10 +72,10 @@ def play(world):
     last = check(world, expected)
     assert last.status == "completed"
     statuses = set(expected.values())
-    assert (last.closing.verdict == "passed") == (statuses - {"skipped"} == {"passed"})
+    assert (last.conclusion.verdict == "passed") == (statuses - {"skipped"} == {"passed"})
     assert len([key for key in world.waiting if "/" in key]) <= settings.max_concurrency
-    assert world.store.progress("run").tally == last.closing.tally
-    return {*world.struck, first.status, last.closing.verdict}
+    assert world.store.progress("run").tally == last.conclusion.tally
+    return {*world.struck, first.status, last.conclusion.verdict}
 
 
 def check(world, expected):
@@ -90,7 +90,7 @@ def check(world, expected):
     outcomes = [(outcome.id, outcome.status) for _, outcome in views[0].outcomes()]
     world.odds = odds
 
-    closing = run.closing
+    closing = run.conclusion
     assert len(outcomes) == len(dict(outcomes)) == closing.tally.records
     assert dict(outcomes).items() <= expected.items()
     assert closing.sampled == (len(expected) if run.plan else 0)

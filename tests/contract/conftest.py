@@ -41,13 +41,10 @@ def firestore(project, firestore_address, monkeypatch):
     return wiring.firestore(project, "(default)")
 
 
-@pytest.fixture(params=["sqlite", "firestore", "mirrored"])
-def store(request, monkeypatch):
-    if request.param != "sqlite":
-        firestore = request.getfixturevalue("firestore")
-        if request.param == "firestore":
-            return firestore
-        monkeypatch.setenv("GCP_PROJECT_ID", request.getfixturevalue("project"))
+@pytest.fixture(params=["sqlite", "firestore"])
+def store(request):
+    if request.param == "firestore":
+        return request.getfixturevalue("firestore")
     return wiring.local().services.store
 
 

@@ -107,7 +107,7 @@ def test_a_write_whose_reply_is_lost_counts_once(fake):
         assert fake.store.create_run(a_run())
     with fake.outage(methods=["Commit"], calls=1, after_applying=True):
         assert fake.store.commit(a_commit(0, passes(3))) == 3
-    assert fake.store.progress("r").tally == Tally(3, 3)
+    assert fake.store.progress("r").tally == Tally(3, 3, requests=3)
 
 
 def test_a_deleted_run_has_no_subcollection_and_takes_no_late_commit(firestore, console):
@@ -153,6 +153,8 @@ def test_a_run_goes_through_an_independent_firestore(project, monkeypatch):
         commits = [a_commit(2, [failure({"a": 1})], lane=1), a_commit(0, passes(2))]
         assert [store.commit(commit) for commit in commits * 2] == [1, 2, 1, 2]
         assert list(store.commits("r")) == commits[::-1]
-        assert store.progress("r").tally == Tally(3, 2, 1, counts={"errors": 1})
+        assert store.progress("r").tally == Tally(
+            3, 2, 1, counts={"errors": 1}, requests=3, failed_requests=1
+        )
         store.update_run("r", lambda run: replace(run, status="completed"))
         assert [run.status for run in store.runs()] == ["completed"]

@@ -56,7 +56,7 @@ def test_the_first_commit_stands_and_is_counted_once(store):
     store.create_run(a_run())
     [standing] = set(at_once(lambda extra: store.commit(a_commit(10, passes(1 + extra)))))
     assert store.committed("r", 10) == standing
-    assert store.progress("r").tally == Tally(standing, standing)
+    assert store.progress("r").tally == Tally(standing, standing, requests=standing)
     assert list(store.commits("r")) == [a_commit(10, passes(standing))]
 
 
@@ -75,9 +75,9 @@ def test_progress_is_kept_by_lane(store):
     labelled = Result([Outcome("skipped", labels=("a.b `c`",)), Outcome("errored")])
     store.commit(a_commit(0, [*passes(2), failure()], lane=0))
     store.commit(a_commit(3, [labelled], lane=3))
-    assert store.progress("r", 3).tally == Tally(1, 0, 0, 1, 1, {"a.b `c`": 1})
+    assert store.progress("r", 3).tally == Tally(1, 0, 0, 1, 1, {"a.b `c`": 1}, 1, 0, 1)
     assert store.progress("r", 1).tally == Tally()
-    assert store.progress("r").tally == Tally(4, 2, 1, 1, 1, {"errors": 1, "a.b `c`": 1})
+    assert store.progress("r").tally == Tally(4, 2, 1, 1, 1, {"errors": 1, "a.b `c`": 1}, 4, 1, 1)
     assert store.progress("r").last_commit_at.tzinfo
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrade.engine.gate import EXIT_CODES, decide, meets, pass_rate, percent, wilson
+from regrade.engine.gate import EXIT_CODES, Facts, decide, meets, pass_rate, percent, wilson
 from regrade.engine.model import Tally
-from regrade.engine.run import Stop
-from regrade.engine.settings import Settings
+from regrade.engine.run import Conclusion, Plan, Stop
+from regrade.engine.stopping import EarlyStop
 
 TOO_MANY = Stop("error_threshold", "Too many.")
 CTRL_C = Stop("interrupted", "Interrupted.")
@@ -39,19 +39,22 @@ CTRL_C = Stop("interrupted", "Interrupted.")
         ({"passed": 1200, "failed": 50}, 10_000, 99.51, TOO_MANY, "failed", "can no longer meet"),
         ({"failed": 1, "skipped": 5}, 10, 81, TOO_MANY, "failed", "Too many."),
         ({"errored": 50}, 100, 100, TOO_MANY, "no_verdict", "Too many."),
-        ({"passed": 1, "failed": 4}, 5, None, None, "passed", "Every record was judged"),
+        ({"passed": 1, "failed": 4}, 5, None, None, "completed", "Every record was judged"),
         ({"passed": 4, "errored": 1}, 5, None, None, "no_verdict", "1 of 5 could not be judged"),
         ({"failed": 4}, 5, None, TOO_MANY, "no_verdict", "Too many."),
     ],
 )
 def test_verdicts(outcomes, sampled, threshold, stop, verdict, reason):
-    decided, why = decide(Tally(**outcomes), sampled, threshold, stop)
+    tally = Tally(jobs=sum(outcomes.values()), **outcomes)
+    not_run = max(0, sampled - tally.records)
+    totals = Conclusion(tally, not_run, gaps=[(tally.jobs, sampled)] if not_run else [])
+    decided, why = decide(Facts(totals, Plan("", sampled, sampled, 1), threshold, stop))
     assert decided == verdict
     assert reason in why
 
 
 def test_exit_codes():
-    assert EXIT_CODES == {"passed": 0, "failed": 1, "no_verdict": 3}
+    assert EXIT_CODES == {"passed": 0, "completed": 0, "failed": 1, "no_verdict": 3}
 
 
 @pytest.mark.parametrize(
@@ -94,4 +97,20 @@ def test_wilson_matches_published_values():
     [(1, 90, 1), (1.0, 90, 90), (0.07, 100, 7), (0.1, 11, 2), (0.0, 9, 1)],
 )
 def test_a_decimal_point_makes_the_error_threshold_a_fraction(threshold, sampled, limit):
-    assert Settings(max_error_threshold=threshold).error_limit(sampled) == limit
+    rule = EarlyStop(threshold, sampled)
+    assert rule.reason(Tally(failed=limit)) and rule.reason(Tally(errored=limit))
+    assert not rule.reason(Tally(failed=limit - 1, errored=limit - 1))
+
+
+@pytest.mark.parametrize(
+    ("counts", "stops"),
+    [
+        ({"requests": 99, "failed_requests": 50}, True),
+        ({"requests": 100, "failed_requests": 50}, False),
+        ({"requests": 49, "failed_requests": 49, "failed": 5000}, False),
+        ({"requests": 5000, "errored_requests": 50}, True),
+        ({"requests": 49, "errored_requests": 49, "errored": 5000}, False),
+    ],
+)
+def test_by_default_only_a_broken_target_stops_a_run(counts, stops):
+    assert bool(EarlyStop(None, 10_000).reason(Tally(**counts))) == stops

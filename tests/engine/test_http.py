@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from regrade.demo.server import serving
-from regrade.engine.http import Http, Response, standard_wait
+from regrade.engine.http import Http, Response, standard_retry
 from regrade.engine.settings import Settings
 from regrade.errors import TargetError
 
@@ -47,11 +47,11 @@ def test_a_wait_past_the_limit_ends_the_attempts(serve):
 
 def test_retry_after_may_be_a_date_or_nonsense():
     def wait(value):
-        return standard_wait(Response(503, b"", {"Retry-After": value}, 0))
+        return standard_retry(Response(503, b"", {"Retry-After": value}, 0)).seconds
 
     assert wait(formatdate(time.time() + 60, usegmt=True)) == pytest.approx(60, abs=10)
     assert wait(formatdate(0, usegmt=True)) == 0
-    assert wait("soon") == wait("") == wait("-5") == -1
+    assert wait("soon") == wait("") == wait("-5") is None
 
 
 def test_a_redirect_is_not_followed(serve):

@@ -9,7 +9,7 @@ import pytest
 
 from regrade import wiring
 from regrade.backends.embedded import store
-from tests.support.toy import ToySettings, ToySuite
+from tests.support.toy import ToySettings, ToySuite, finish_run
 
 STORE = Path(".regrade/regrade.sqlite")
 
@@ -17,7 +17,7 @@ STORE = Path(".regrade/regrade.sqlite")
 @pytest.fixture
 def run_id():
     runner = wiring.local()
-    run = runner.run(ToySuite(ToySettings(script=[("fail", 200)] * 20)), {}).run
+    run = finish_run(runner, ToySuite(ToySettings(script=[("fail", 200)] * 20))).run
     runner.services.store.close()
     return run.id
 

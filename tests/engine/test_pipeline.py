@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from regrade import wiring
 from regrade.engine.aggregate import aggregate, open_view, sweep
 from regrade.engine.model import Commit, Outcome, Result, Tally
-from regrade.engine.run import Closing, Stop
-from regrade.engine.start import resume, start, stop
+from regrade.engine.run import Conclusion, Stop
+from regrade.engine.start import resume, stop
 from regrade.engine.view import Summary
-from regrade.engine.work import Shift, open_worker, run_wanting
+from regrade.engine.work import WorkLimits, open_worker, run_if_open
 from regrade.errors import StorageError, UsageError
 from regrade.reports import data
-from tests.support.toy import STATUS_OF, ToySettings, ToySuite
+from tests.support.toy import STATUS_OF, ToySettings, ToySuite, finish_run, start_run
 
 scripts = st.lists(st.tuples(st.sampled_from(list(STATUS_OF)), st.integers(1, 3)), max_size=40)
 CANCELLED = Stop("cancelled", "Cancelled.")
@@ -37,12 +37,12 @@ def new_runner():
     return dataclasses.replace(runner, services=services)
 
 
-def deliver(services, batch, shift=None):
+def deliver(services, batch, limits=None):
     async def work():
-        async with open_worker(services, run, {}, shift or Shift(60)) as worker:
+        async with open_worker(services, run, {}, limits or WorkLimits(60)) as worker:
             await worker.work(batch)
 
-    if run := run_wanting(services, batch):
+    if run := run_if_open(services, batch):
         asyncio.run(work())
 
 
@@ -62,22 +62,22 @@ def expected_statuses(script):
 def assert_each_record_counted_once(view, script):
     expected = expected_statuses(script)
     assert sorted((o.id, o.status) for _, o in view.outcomes()) == sorted(expected.items())
-    tally = view.closing.tally
+    tally = view.conclusion.tally
     assert {s: getattr(tally, s) for s in set(expected.values())} == Counter(expected.values())
-    assert view.closing.not_run == 0
+    assert view.conclusion.not_run == 0
 
 
 @given(scripts, st.integers(1, 6))
 def test_every_record_ends_with_exactly_one_outcome(script, lanes):
-    view = new_runner().run(toy(script, max_concurrency=lanes), {})
+    view = finish_run(new_runner(), toy(script, max_concurrency=lanes))
     assert_each_record_counted_once(view, script)
     statuses = set(expected_statuses(script).values())
-    assert (view.closing.verdict == "passed") == (statuses - {"skipped"} == {"passed"})
+    assert (view.conclusion.verdict == "passed") == (statuses - {"skipped"} == {"passed"})
 
 
 @given(scripts, st.integers(1, 4), st.integers(1, 5))
 def test_outcomes_add_up_to_the_sample_after_an_early_stop(script, lanes, limit):
-    view = new_runner().run(toy(script, max_concurrency=lanes, max_error_threshold=limit), {})
+    view = finish_run(new_runner(), toy(script, max_concurrency=lanes, max_error_threshold=limit))
     report = data.report_data(view)
     parts = ("passed", "failed", "errored", "skipped", "not_run")
     assert sum(report[part] for part in parts) == len(expected_statuses(script))
@@ -90,19 +90,21 @@ def test_outcomes_add_up_to_the_sample_after_an_early_stop(script, lanes, limit)
 def test_resuming_changes_no_total(script, events):
     runner = new_runner()
     services = runner.services
-    run_id = start(services, toy(script, max_concurrency=2), {}).id
+    run_id = start_run(services, toy(script, max_concurrency=2)).id
     for event in [*events, "resume"]:
         if event in ("resume", "cancel"):
             if event == "cancel":
                 stop(services, run_id, CANCELLED)
                 view = aggregate(services, run_id)
-                assert not (view and view.closing.not_run and view.closing.verdict == "passed")
+                assert not (
+                    view and view.conclusion.not_run and view.conclusion.verdict == "passed"
+                )
             if services.store.run(run_id).status != "completed":
                 runner.queue.clear()
                 resume(services, run_id, {})
         elif (batch := runner.queue.take()) and event != "lost":
             for _ in range(2 if event == "twice" else 1):
-                deliver(services, batch, Shift(60 if event == "whole" else 0))
+                deliver(services, batch, WorkLimits(60 if event == "whole" else 0))
     drain(runner)
     aggregate(services, run_id)
     assert_each_record_counted_once(open_view(services, services.store.run(run_id)), script)
@@ -111,7 +113,7 @@ def test_resuming_changes_no_total(script, events):
 @pytest.fixture
 def begun():
     runner = new_runner()
-    return runner, runner.services, start(runner.services, toy([("pass", 1)] * 30), {})
+    return runner, runner.services, start_run(runner.services, toy([("pass", 1)] * 30))
 
 
 def test_a_run_with_work_left_is_not_aggregated(begun):
@@ -132,7 +134,7 @@ def test_a_commit_that_arrives_after_closing_changes_no_report(begun):
     services.store.commit(Commit(run.id, late.first, late.lane, results, Tally.of(results)))
     view = open_view(services, services.store.run(run.id))
     assert [o.id for _, o in view.outcomes()] == [job.records[0].id for job in second.jobs]
-    assert (view.run.status, view.closing.verdict) == ("incomplete", "no_verdict")
+    assert (view.run.status, view.conclusion.verdict) == ("incomplete", "no_verdict")
 
 
 MISMATCH = "The stored outcomes do not match the sample."
@@ -156,7 +158,7 @@ def test_outcomes_that_do_not_match_the_sample_are_never_green(begun, commits, n
         results = [Result([Outcome("passed")] * records)] * jobs
         services.store.commit(Commit(run.id, first, 0, results, Tally.of(results)))
     stop(services, run.id, CANCELLED)
-    closing = aggregate(services, run.id).closing
+    closing = aggregate(services, run.id).conclusion
     assert (closing.verdict, closing.not_run, closing.reason) == ("no_verdict", not_run, reason)
 
 
@@ -170,7 +172,7 @@ def test_a_run_whose_reports_cannot_be_saved_is_not_completed(begun):
     with pytest.raises(StorageError, match="No space left"):
         aggregate(dataclasses.replace(services, reports={"page": full_disk}), run.id)
     assert services.store.run(run.id).status == "reporting"
-    assert runner.resume(run.id, {}).closing.verdict == "passed"
+    assert runner.resume(run.id, {}).conclusion.verdict == "passed"
     with services.files.read(f"{run.folder}/report_data.json") as stream:
         assert json.load(stream)["passed"] == 30
 
@@ -191,14 +193,14 @@ def test_a_half_written_sample_is_refused(begun):
     sample = Path(services.files.link(run.plan.file))
     runner.queue.clear()
     sample.write_bytes(sample.read_bytes()[:-9])
-    closing = runner.resume(run.id, {}).closing
+    closing = runner.resume(run.id, {}).conclusion
     assert (closing.verdict, "damaged" in closing.reason) == ("no_verdict", True)
 
 
 def test_a_repeated_start_is_the_same_run(begun):
     runner, services, run = begun
     runner.queue.clear()
-    assert start(services, toy([("fail", 1)]), {}, run.id) == run
+    assert start_run(services, toy([("fail", 1)]), run.id) == run
     assert runner.queue.take() is None
 
 
@@ -216,13 +218,13 @@ def test_the_sweep_closes_only_runs_that_made_no_progress(begun):
     assert sweep(services, timedelta(0), triggers=["api"]) == []
     assert sweep(services, timedelta(0)) == [run.id]
     view = aggregate(services, run.id)
-    assert (view.run.status, view.closing.not_run) == ("incomplete", 30)
+    assert (view.run.status, view.conclusion.not_run) == ("incomplete", 30)
 
 
 def test_a_job_that_outlasts_the_deadline_is_errored(begun, monkeypatch):
     runner, services, run = begun
     monkeypatch.setattr(ToySuite, "call", lambda self, job: asyncio.sleep(60))
-    deliver(services, runner.queue.take(), Shift(60, deadline_seconds=0.01))
+    deliver(services, runner.queue.take(), WorkLimits(60, deadline_seconds=0.01))
     assert services.store.progress(run.id).tally.errored == 1
 
 
@@ -239,25 +241,29 @@ def test_a_job_that_outlasts_the_deadline_is_errored(begun, monkeypatch):
 def test_a_suite_can_only_take_a_green_away(monkeypatch, behaviour, summarise, verdict):
     monkeypatch.setattr(ToySuite, "summarise", summarise)
     runner = new_runner()
-    view = runner.run(toy([(behaviour, 1)]), {})
-    assert view.closing.verdict == runner.services.store.run(view.run.id).closing.verdict == verdict
+    view = finish_run(runner, toy([(behaviour, 1)]))
+    assert (
+        view.conclusion.verdict
+        == runner.services.store.run(view.run.id).conclusion.verdict
+        == verdict
+    )
 
 
 def test_a_run_id_cannot_name_another_folder():
     with pytest.raises(UsageError, match="run id"):
-        new_runner().run(toy([]), {}, run_id="../elsewhere")
+        finish_run(new_runner(), toy([]), run_id="../elsewhere")
 
 
 def test_a_run_that_died_while_sampling_closes_with_nothing_and_resumes(monkeypatch):
     runner = new_runner()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(ToySuite, "sample", lambda *_: 1 / 0)
-        start(runner.services, toy([("pass", 2)]), {}, "died")
+        start_run(runner.services, toy([("pass", 2)]), "died")
     assert aggregate(runner.services, "died") is None
     stop(runner.services, "died", CANCELLED)
     view = aggregate(runner.services, "died")
-    assert (view.run.status, view.closing) == (
+    assert (view.run.status, view.conclusion) == (
         "incomplete",
-        Closing(Tally(), 0, "no_verdict", "Cancelled.", gaps=[]),
+        Conclusion(Tally(), 0, "no_verdict", "Cancelled.", gaps=[]),
     )
-    assert runner.resume("died", {}).closing.tally.passed == 2
+    assert runner.resume("died", {}).conclusion.tally.passed == 2

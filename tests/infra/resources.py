@@ -12,7 +12,7 @@ def expiring_collections(resources):
     fields = [each for each in of_type(resources, "google_firestore_field") if each["ttl_config"]]
     # An index on a rising time would cap the collection at 500 writes a second.
     assert {(each["field"], len(each["index_config"][0]["indexes"])) for each in fields} == {
-        ("expire_at", 0)
+        ("regrade_expire_at", 0)
     }
     return {each["collection"] for each in fields}
 

@@ -364,6 +364,6 @@ def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run):
     loaded._load.cache_clear()
     loaded._in_use.clear()
     services = wiring.local().services
-    summary = open_view(services, get_run(services, run_id)).summary
+    summary = open_view(services, get_run(services.store, run_id)).summary
     assert not summary.unchecked
     assert "mine.py has changed or moved" in summary.lines[0]

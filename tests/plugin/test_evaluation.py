@@ -183,7 +183,7 @@ def test_other_projects_pay_nothing(pytester):
         def test_nothing_is_loaded(pytestconfig):
             assert pytestconfig.pluginmanager.has_plugin("regrade")
             ours = [name for name in sys.modules if name.startswith("regrade.")]
-            assert [name for name in ours if not name.startswith("regrade.pytest_plugin")] == []
+            assert [name for name in ours if "pytest_plugin" not in name] == ["regrade.version"]
             assert not {"aiohttp", "msgspec", "filelock", "dotenv"} & set(sys.modules)
     """)
     result = pytester.runpytest_subprocess()

@@ -33,7 +33,7 @@ def grader(serve, monkeypatch, pytester):
     started = serve(following(lambda response, answer, params: (response == answer, "noted")))
     monkeypatch.setenv("REGRADE_ENDPOINT", started.url)
     pytester.makepyfile(test_grader=TESTS)
-    history(("1", 1), ("1", 1), ("2", 0), ("1.0", 1), ("3", 0.5))
+    history(("1", 1), ("1", 1), ("2", 0), ("1.0", 1), ("1", 0.5))
     return started
 
 
@@ -42,8 +42,8 @@ def test_both_modes_share_one_replay(run, grader, flags):
     result = run(*flags)
     result.assert_outcomes(passed=4, failed=1, skipped=1)
     result.stdout.fnmatch_lines(["*test_each?isEqual-s3*", "*Recorded as correct, now incorrect*"])
-    # Four distinct requests, and the changed verdict is asked again.
-    assert len(grader.bodies) == 5
+    # Three distinct requests, and the changed verdict is asked again.
+    assert len(grader.bodies) == 4
 
 
 def test_only_selected_submissions_are_sent(run, grader):
@@ -58,7 +58,7 @@ def test_a_silent_grader_is_an_error(run, grader):
     run().assert_outcomes(errors=6)
 
 
-@pytest.mark.parametrize("marks", [[], [("3", 0.5)]], ids=["empty", "all skipped"])
+@pytest.mark.parametrize("marks", [[], [("1", 0.5)]], ids=["empty", "all skipped"])
 def test_a_session_that_checked_nothing_is_not_green(run, grader, marks):
     history(*marks)
     run("-k", "test_each").assert_outcomes(errors=1, deselected=len(marks))

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from regrade import wiring
-from regrade.engine.aggregate import open_view
+import regrade
 from tests.support.graders import following, history_rule
 
 
@@ -28,9 +27,7 @@ def run_flags(url, history="history.jsonl"):
 
 
 def stored_outcomes(done):
-    services = wiring.local().services
-    view = open_view(services, services.store.run(done.report["run_id"]))
-    return {outcome.id: outcome for _, outcome in view.outcomes()}
+    return {record.id: record for record in regrade.open_run(done.report["run_id"]).records}
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_defaults_are_the_old_commands(cli, grader):
             "sql_limit": 100,
             "request_delay": 0,
             "max_concurrency": 5,
-            "max_error_threshold": 50,
+            "max_error_threshold": None,
             "max_retry_attempts": 3,
             "timeout": 60,
             "api_mode": "legacy",
@@ -205,7 +205,7 @@ def test_earlier_green_reports_do_not_stay_in_the_report_dir(replay):
     assert replay([submission()], "--report_dir", "out").code == 0
     Path("out/mine.txt").touch()
     assert replay([submission(grade="?")], "--report_dir", "out").code == 2
-    assert [path.name for path in Path("out").iterdir()] == ["mine.txt"]
+    assert [path.name for path in Path("out").glob("[!.]*")] == ["mine.txt"]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import pytest
 from regrade import wiring
 from regrade.backends.embedded.store import SqliteStore
 from regrade.errors import StorageError
-from regrade.suites.replay.history import database as database_history
-from regrade.suites.replay.history.connection import database_url
+from regrade.suites.replay.sources import database as database_history
+from regrade.suites.replay.sources.connection import database_url
 from tests.support import postgres as pg
 
 FUNCTION = ("--eval_function_name", "compareExpressions")
@@ -264,7 +264,7 @@ def test_an_unreachable_database_is_no_verdict(cli, grader, monkeypatch):
 
 
 def test_a_port_that_never_answers_does_not_get_a_statements_time(cli, grader, monkeypatch):
-    monkeypatch.setattr("regrade.suites.replay.history.connection.LOGIN_SECONDS", 0.1)
+    monkeypatch.setattr("regrade.suites.replay.sources.connection.LOGIN_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DATABASE_URL", f"postgres://u@127.0.0.1:{silent.getsockname()[1]}/d")
         done = cli("run", "--endpoint", grader.url, *FUNCTION)
@@ -272,7 +272,7 @@ def test_a_port_that_never_answers_does_not_get_a_statements_time(cli, grader, m
 
 
 def test_a_statement_may_take_longer_than_logging_in(query, monkeypatch):
-    monkeypatch.setattr("regrade.suites.replay.history.connection.LOGIN_SECONDS", 1.0)
+    monkeypatch.setattr("regrade.suites.replay.sources.connection.LOGIN_SECONDS", 1.0)
     assert query(f"{ONE_ROW}, pg_sleep(1.1)").code == 0
 
 

@@ -18,6 +18,7 @@ ROWS = {
     "a": ("1,5 µm", "1,5 µm", 1, {"rtol": 0.1}),
     "b": ("two\nlines", "x", 0, {}),
     "c": ('3" pipe', "007", 0.5, {}),
+    "d": ("ungraded", "x", None, {}),
 }
 
 
@@ -170,7 +171,7 @@ def test_a_cell_that_means_no_error_excuses_no_exception(cli, grader, none):
 @pytest.mark.parametrize("null", ["NULL", "\\N"])
 def test_a_database_clients_csv_is_read(read, null):
     rows = read(f"id,response,answer,grade,params\na,{null},x,t,{null}\nb,x,x,f,\nc,x,x,{null},\n")
-    assert rows == {"a": (null, "x", 1, {}), "b": ("x", "x", 0, {})}
+    assert rows == {"a": (null, "x", 1, {}), "b": ("x", "x", 0, {}), "c": ("x", "x", None, {})}
 
 
 def test_an_export_never_replaces_the_history_that_it_reads(cli):

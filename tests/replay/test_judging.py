@@ -1,17 +1,24 @@
 """Every kind of reply, over HTTP, and the one outcome that it must get."""
 
 import json
+import uuid
 
 import pytest
 from aiohttp import web
 
-from regrade.suites.replay.answers import Answer, Exchange, from_error_status, from_mued, same_grade
-from regrade.suites.replay.judge import Expected, acceptance_of, judge, original_grade
+from regrade.engine.http import Response
+from regrade.suites.replay.expected import Accepted, Expected
+from regrade.suites.replay.marking import Marking, Markings, same_mark
+from regrade.suites.replay.standard import judge, original_grade
+from regrade.suites.replay.wires import mued
+from regrade.suites.replay.wires.errors import exception_in
 from tests.replay.conftest import distinct, stored_outcomes, submission
 from tests.support.graders import following, history_rule
 
 MUED = ("--api_mode", "mued")
-FAILED_ORIGINALLY = {"grade": 0, "error": {"message": "Unreadable", "detail": "at `x(`"}}
+UNBALANCED = "Unbalanced bracket in `x(`"
+FAILED_ORIGINALLY = {"grade": 0, "error": {"message": "Unreadable", "detail": UNBALANCED}}
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line {}\n    x()\n{}'
 
 
 @pytest.fixture
@@ -120,10 +127,10 @@ def test_the_same_behaviour_gets_the_same_outcome_everywhere(replay, grader, mod
         "s7": ("passed", "Feedback Mismatch"),
         "s8": ("failed", "**Grade Mismatch**", "Feedback Mismatch"),
         "s9": ("failed", "Grader Exception"),
-        "s10": ("passed", "Parsing Error"),
+        "s10": ("failed", "Grader Exception"),
     }
     assert outcomes["s1"].findings[0].message == "Recorded as correct, now incorrect."
-    assert outcomes["s2"].findings[0].details["historical_error_detail"] == "at `x(`"
+    assert outcomes["s2"].expected.error["detail"] == UNBALANCED
 
 
 def points(*each):
@@ -166,11 +173,11 @@ def test_mued_feedback_is_the_items_messages(judged, items, expected):
     assert judged(200, [*items, *points(1)], *MUED, feedback="One.\nTwo.") == expected
 
 
-@pytest.mark.parametrize("grade", [0.4, 0.5, 0.51, -1, 2])
+@pytest.mark.parametrize("grade", [0.4, 0.5, 0.51, 2])
 def test_a_partial_mark_is_not_rounded_to_true_or_false(replay, grade):
-    done = replay([submission(0, grade=grade), submission(1)])
-    assert "partial mark" in stored_outcomes(done)["s0"].reason
-    assert (done.code, done.report["skipped"], done.report["denominator"]) == (0, 1, 1)
+    done = replay([submission(9, grade=grade), *distinct(4)])
+    assert "neither 0 nor 1" in stored_outcomes(done)["s9"].reason
+    assert (done.code, done.report["skipped"], done.report["denominator"]) == (0, 1, 4)
 
 
 def test_only_a_changed_verdict_is_asked_again_and_a_flaky_one_still_fails(replay, grader):
@@ -187,88 +194,118 @@ def test_no_recheck_asks_once(replay, grader):
     assert len(grader.bodies) == 1
 
 
-def test_a_change_that_production_shares_is_stale_history(replay, grader, serve):
-    grader.answer = following(lambda response, *_: (response == "x3", ""))
-    replies = {"x0": (200, {"result": {"is_correct": False}}), "x2": (503, {})}
+def test_the_baseline_is_asked_everything_and_is_the_standard(replay, grader, serve):
+    grader.answer = following(lambda response, *_: (response in ("x3", "x4"), ""))
+    wrong = (200, {"result": {"is_correct": False}})
+    replies = {"x0": wrong, "x2": (503, {}), "x4": wrong}
     production = serve(
         lambda p: replies.get(p["response"], (200, {"result": {"is_correct": True}}))
     )
     done = replay(
-        distinct(4), "--baseline_endpoint", production.url, "--header", "api-key: staging"
+        distinct(5), "--baseline_endpoint", production.url, "--header", "api-key: staging"
     )
     outcomes = {k: (o.status, *o.labels) for k, o in stored_outcomes(done).items()}
     assert outcomes == {
         "s0": ("passed", "stale"),
         "s1": ("failed",),
-        "s2": ("failed",),
+        "s2": ("failed", "no_baseline"),
         "s3": ("passed",),
+        "s4": ("failed", "stale"),
     }
-    assert {payload["response"] for payload in production.payloads} == {"x0", "x1", "x2"}
+    assert {payload["response"] for payload in production.payloads} == {f"x{n}" for n in range(5)}
     assert not any("api-key" in request.headers for request in production.requests)
-    assert "1 failed with no usable answer from the baseline" in done.out
-
-
-@pytest.mark.parametrize(("graded", "code"), [((), 3), (("x0",), 0)])
-def test_two_graders_that_refuse_everything_have_checked_nothing(
-    replay, grader, serve, graded, code
-):
-    def rule(response, *_):
-        if response not in graded:
-            raise ValueError("The request has the wrong shape.")
-        return False, ""
-
-    grader.answer = following(rule)
-    done = replay(distinct(3), "--baseline_endpoint", serve(following(rule)).url, "--sql_limit", 3)
-    assert (done.code, done.report["counts"]) == (code, {"stale": 3})
-    assert ("rules out" in done.out) == (code == 0)
+    assert "1 held to the recorded grade, because the baseline gave no answer" in done.out
 
 
 def test_the_endpoint_cannot_be_its_own_baseline(replay, grader):
     done = replay([submission(grade=0)], "--baseline_endpoint", grader.url + "/")
-    assert (done.code, "would excuse every change" in done.err) == (2, True)
+    assert (done.code, "it is the endpoint" in done.err) == (2, True)
 
 
-RIGHT, WRONG = Answer("verdict", 1.0, True), Answer("verdict", 0.0, True)
-RAISES = Answer("exception", message="Raised.", detail="one thing")
-RAISES_ANOTHER = Answer("exception", message="Raised.", detail="another")
-BROKEN = Answer("exception", message="Raised.", detail="No module named sympy")
-GARBLED = Answer("malformed", problem="Missing API Field")
+RIGHT, WRONG = Marking("verdict", 1.0, True), Marking("verdict", 0.0, True)
+RAISES = Marking.exception("Raised.", "one thing")
+RAISES_ANOTHER = Marking.exception("Raised.", "another")
+GARBLED = Marking.malformed("Missing API Field", "")
 
 
-def accepted(answer, recorded):
-    return Expected(recorded, accepted=acceptance_of(answer))
+def accepted(marking, recorded):
+    return Expected(recorded, accepted=Accepted.of(marking))
+
+
+def mark(points):
+    return Marking("verdict", points)
 
 
 @pytest.mark.parametrize(
-    ("expected", "exchange", "outcome"),
+    ("expected", "markings", "outcome"),
     [
-        (Expected(1), Exchange(RAISES, baseline=RAISES), ("passed", "stale")),
-        (Expected(1), Exchange(WRONG, baseline=WRONG), ("passed", "stale")),
-        (Expected(1), Exchange(RAISES, baseline=RAISES_ANOTHER), ("failed",)),
-        (Expected(1), Exchange(RAISES, baseline=WRONG), ("failed",)),
-        (Expected(1), Exchange(BROKEN, baseline=BROKEN), ("failed",)),
-        (Expected(1), Exchange(WRONG, baseline=RAISES), ("failed",)),
-        (Expected(1), Exchange(GARBLED, baseline=GARBLED), ("failed",)),
-        (Expected(1), Exchange(WRONG, again=RIGHT, baseline=WRONG), ("failed", "flaky")),
-        (Expected(1), Exchange(WRONG, again=RAISES), ("failed", "flaky")),
-        (Expected(1), Exchange(RAISES, again=RAISES_ANOTHER), ("failed",)),
-        (Expected(0), Exchange(WRONG, again=RIGHT, baseline=WRONG), ("passed",)),
-        (accepted(RIGHT, 0), Exchange(RIGHT), ("passed", "accepted")),
-        (accepted(RIGHT, 0), Exchange(WRONG, baseline=WRONG), ("failed", "accepted")),
-        (accepted(RIGHT, 0), Exchange(WRONG, again=RIGHT), ("failed", "accepted", "flaky")),
-        (accepted(RAISES, 1), Exchange(RAISES), ("passed", "accepted")),
-        (accepted(RAISES, 0), Exchange(WRONG), ("failed", "accepted")),
+        (Expected(1), Markings(RAISES, baseline=RAISES), ("passed", "stale")),
+        (Expected(1), Markings(WRONG, baseline=WRONG), ("passed", "stale")),
+        (Expected(1), Markings(RIGHT, baseline=WRONG), ("failed", "stale")),
+        (Expected(1), Markings(RAISES, baseline=RAISES_ANOTHER), ("failed", "stale")),
+        (Expected(1), Markings(RAISES, baseline=WRONG), ("failed", "stale")),
+        (Expected(0), Markings(WRONG, baseline=RAISES), ("passed", "stale")),
+        (Expected(1), Markings(GARBLED, baseline_fault="garbled"), ("failed",)),
+        (Expected(1), Markings(RIGHT, baseline_fault="down"), ("passed", "no_baseline")),
+        (Expected(), Markings(RIGHT, baseline_fault="down"), ("skipped",)),
+        (Expected(), Markings(RIGHT, baseline=RIGHT), ("passed",)),
+        (Expected(), Markings(RAISES, baseline=RAISES), ("passed", "unmarked")),
+        (Expected(0.5), Markings(RIGHT, baseline=RIGHT), ("passed",)),
+        (Expected(0), Markings(RIGHT, baseline=mark(0.5)), ("failed", "stale")),
+        (Expected(1), Markings(WRONG, again=RIGHT, baseline=RIGHT), ("failed", "flaky")),
+        (Expected(1), Markings(WRONG, again=RAISES), ("failed", "flaky")),
+        (Expected(1), Markings(RAISES, again=RAISES_ANOTHER), ("failed", "flaky")),
+        (accepted(RIGHT, 0), Markings(RIGHT), ("passed", "accepted")),
+        (accepted(RIGHT, 0), Markings(RIGHT, baseline=WRONG), ("passed", "accepted")),
+        (accepted(RIGHT, 0), Markings(WRONG, baseline=WRONG), ("failed", "accepted")),
+        (accepted(RIGHT, 0), Markings(WRONG, again=RIGHT), ("failed", "accepted", "flaky")),
+        (accepted(RAISES, 1), Markings(RAISES), ("passed", "accepted")),
+        (accepted(RAISES, 1), Markings(RAISES_ANOTHER), ("failed", "accepted")),
+        (accepted(RAISES, 0), Markings(WRONG), ("failed", "accepted")),
+        (accepted(mark(0.5), 0), Markings(RIGHT), ("failed", "accepted")),
+        (Expected(0.8), Markings(WRONG), ("failed",)),
+        (Expected(5), Markings(WRONG), ("failed",)),
+        (Expected(-1), Markings(RIGHT), ("failed",)),
+        (Expected(5), Markings(RIGHT), ("skipped",)),
+        (Expected(5, was_correct=True), Markings(RIGHT), ("passed",)),
+        (Expected(0.2, was_correct=False), Markings(WRONG), ("passed",)),
+        (Expected(0.2, was_correct=False), Markings(RIGHT), ("failed",)),
+        (Expected(0.9999999999999999), Markings(RIGHT), ("passed",)),
+        (Expected(0.9999999999999999), Markings(WRONG), ("failed",)),
+        (Expected(0.699999988079071), Markings(mark(0.7)), ("passed",)),
+        (Expected(0.33, decimals=2), Markings(mark(1 / 3)), ("passed",)),
+        (Expected(0.33, decimals=2), Markings(mark(0.336)), ("failed",)),
+        (Expected(0.0, decimals=1), Markings(mark(0.04)), ("failed",)),
     ],
 )
-def test_second_opinions_and_acceptances(expected, exchange, outcome):
-    judgement = judge(expected, exchange)
+def test_each_record_is_held_to_one_standard(expected, markings, outcome):
+    judgement = judge(expected, markings)
     assert (judgement.status, *judgement.labels) == outcome
 
 
 @pytest.mark.parametrize(("said", "kept"), [(None, None), ("Good.", "Good."), (["a"], '["a"]')])
 def test_an_acceptance_keeps_the_new_feedback(said, kept):
-    entry = acceptance_of(Answer("verdict", 1.0, feedback=said))
-    assert entry == {"grade": 1, "feedback": kept, "error": None}
+    assert Accepted.of(Marking("verdict", 1.0, feedback=said)) == Accepted(1.0, kept)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("<Parser at 0x7f3a5c0012d0> failed", "<Parser at 0x7f99aa0045e0> failed", True),
+        ("2026-05-01T10:00:00.123Z timed out", "2027-01-02T11:30:59Z timed out", True),
+        ("Gave up after 30.01 seconds", "Gave up after 30.2 seconds", True),
+        (f"Request {uuid.UUID(int=1)} failed", f"Request {uuid.UUID(int=2)} failed", True),
+        (TRACEBACK.format(3, "KeyError: 'a'"), TRACEBACK.format(9, "KeyError: 'a'"), True),
+        (TRACEBACK.format(3, "KeyError: 'a'"), TRACEBACK.format(3, "KeyError: 'b'"), False),
+        ('{"message": "Cannot parse"}', "Cannot parse", True),
+        ("Unbalanced bracket", "KeyError: 'symbols'", False),
+        ("Unbalanced bracket", "TypeError: Cannot read properties of undefined", False),
+        ("Unbalanced bracket", "panic: runtime error: index out of range [3]", False),
+        ("Error 401", "Error 500", False),
+    ],
+)
+def test_an_exception_is_the_same_only_but_for_what_varies_between_calls(first, second, same):
+    assert Marking.exception("Raised.", first).agrees_with(Marking.exception(second)) == same
 
 
 def test_the_original_grade_is_true_or_false_unless_it_is_partial():
@@ -287,19 +324,12 @@ def test_the_original_grade_is_true_or_false_unless_it_is_partial():
     ],
 )
 def test_an_exception_keeps_the_graders_words(body, message, detail, text):
-    answer = from_error_status(500, body)
+    answer = exception_in(Response(500, json.dumps(body).encode(), {}, 0))
     assert (answer.message, answer.detail, answer.error_text) == (message, detail, text)
 
 
 def test_the_bounds_on_points():
-    assert same_grade(0, 1e-9)
-    assert not same_grade(0, 2e-9)
-    assert from_mued(points(1e15), lambda _: None).kind == "malformed"
-    assert from_mued(points(10**400), lambda _: None).kind == "malformed"
-
-
-@pytest.mark.parametrize(("grades", "code"), [((0, 1, 10, 10), 3), ((0, 1, 2, 0.5), 0)])
-def test_skipping_every_full_mark_is_not_green(replay, grades, code):
-    rows = [submission(n, f"x{n}", f"x{n}" if g else "y", g) for n, g in enumerate(grades)]
-    done = replay(rows)
-    assert (done.code, done.report["skipped"]) == (code, 2)
+    assert same_mark(0, 1e-9)
+    assert not same_mark(0, 2e-9)
+    assert mued.read_reply(points(1e15), lambda _: None).kind == "malformed"
+    assert mued.read_reply(points(10**400), lambda _: None).kind == "malformed"

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from regrade.engine import recheck
 from tests.replay.conftest import distinct, run_flags, submission, write_history
 
 
@@ -57,7 +58,7 @@ def test_a_stopped_run_resumes_to_the_same_totals(halfway, cli, grader, how, cod
     Path("history.jsonl").unlink()
     done = cli("resume", "--endpoint", grader.url, "--header", "API-KEY: k")
     assert (done.code, done.report["passed"], done.report["failed"]) == (1, 290, 10)
-    assert len(grader.bodies) <= 300 + most_repeated
+    assert len(grader.bodies) <= 300 + most_repeated + recheck.SPREAD
     assert "no unfinished run" in cli("resume", "--endpoint", grader.url).err
 
 
@@ -71,7 +72,9 @@ def test_a_second_run_shares_the_home_and_cannot_take_over_the_first(halfway, cl
     assert "still running" in cli("runs", "--delete", live["run_id"]).err
     halfway.kill()
     halfway.wait()
-    assert "needs its header again: api-key" in cli("resume", "--endpoint", grader.url).err
+    assert "has tested f since" in cli("resume", *again).err
+    again = (live["run_id"], *again)
+    assert "needs its header again: api-key" in cli("resume", *again[:3]).err
     assert (
         "another target endpoint" in cli("resume", *again, "--endpoint", grader.url + "/prod").err
     )

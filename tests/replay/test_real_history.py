@@ -5,7 +5,7 @@ import pytest
 from tests.support.corpus import FUNCTION
 from tests.support.graders import following, history_rule
 
-WHOLE = ("--sql_limit", "all", "--max_error_threshold", "1.0")
+WHOLE = ("--sql_limit", "all")
 MODES = ("legacy", "mued")
 FUNCTIONS = (
     "compareExpressions",
@@ -28,14 +28,14 @@ def replay_corpus(cli, serve, corpus, corpus_url, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_the_real_upgrade_changes_104_verdicts(replay_corpus, mode):
+def test_the_real_upgrade_changes_105_verdicts(replay_corpus, mode):
     done = replay_corpus("new", *WHOLE, "--api_mode", mode)
     report = done.report
     assert (done.code, report["verdict"]) == (1, "failed")
-    assert (report["failed"], report["passed"], report["errored"]) == (104, 1094, 0)
-    assert report["number_of_parsing_warnings"] == 3
-    assert report["pass_rate"] == 91.31
-    assert "91.31% (1,094 of 1,198)" in done.out
+    assert (report["failed"], report["passed"], report["errored"]) == (105, 1093, 0)
+    assert report["number_of_parsing_warnings"] == 2
+    assert report["pass_rate"] == 91.23
+    assert "91.23% (1,093 of 1,198)" in done.out
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -46,13 +46,13 @@ def test_the_old_grader_passes_its_own_history(replay_corpus, mode):
 
 
 def test_an_early_stop_fails_and_resumes_to_the_whole_total(replay_corpus, cli, serve, corpus):
-    stopped = replay_corpus("new", "--sql_limit", "all")
+    stopped = replay_corpus("new", "--sql_limit", "all", "--max_error_threshold", 50)
     assert (stopped.code, stopped.report["complete"]) == (1, False)
     assert 50 <= stopped.report["failed"] < 60
     assert "regrade resume" in stopped.out
     moved = serve(corpus.answers("new")).url
     done = cli("resume", "--endpoint", moved, "--allow_new_endpoint")
-    assert (done.code, done.report["failed"], done.report["passed"]) == (1, 104, 1094)
+    assert (done.code, done.report["failed"], done.report["passed"]) == (1, 105, 1093)
     assert done.report["caveats"] == ["The endpoint changed when this run was resumed."]
 
 

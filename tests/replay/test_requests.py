@@ -10,7 +10,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrade.suites.replay import mued, wire
+from regrade.inputs.openapi import checker
+from regrade.suites.replay.request import Request
+from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.wires import mued, wire_for
 from tests.replay.conftest import distinct, run_flags, submission
 from tests.support.graders import request_parts
 from tests.support.needs import reference_data
@@ -146,7 +149,7 @@ def official_path():
 
 @pytest.fixture(scope="module")
 def official(official_path):
-    return mued.Checks(mued.read_bundle(official_path))
+    return mued.read_bundle(official_path)
 
 
 json_values = st.sampled_from([None, True, 1, 0.5, "OTHER", "text", [], {}, {"value": 1}])
@@ -169,19 +172,22 @@ def objects(**properties):
     st.lists(objects(**dict.fromkeys(mued.OWN_SCHEMAS["Feedback"]["properties"], json_values))),
 )
 def test_our_schemas_agree_with_the_official_ones(official, requests, items):
-    ours = mued.Checks(None)
-    for request in requests:
-        assert bool(ours.request(request)) == bool(official.request(request))
-    for item in items:
-        assert bool(ours.feedback(item)) == bool(official.feedback(item))
+    for name, values in ((mued.REQUEST, requests), (mued.FEEDBACK, items)):
+        ours, theirs = checker(mued.OWN_SCHEMAS, name), checker(official, name)
+        assert [bool(ours(each)) for each in values] == [bool(theirs(each)) for each in values]
+
+
+def body(api_mode, *texts):
+    wire = wire_for(ReplaySettings(eval_function_name="f", api_mode=api_mode))
+    return json.loads(wire.body(Request(*texts)))
 
 
 def test_our_requests_fit_the_official_contracts(official):
     legacy = json.loads(reference_data("contracts/legacy-request.json").read_text())
     for text in map(json.dumps, VALUES):
-        jsonschema.validate(json.loads(wire.body("legacy", text, text, "{}")), legacy)
-        assert official.request(json.loads(wire.body("mued", text, text, "{}"))) is None
-    assert "task" not in json.loads(wire.body("mued", "1", "null", "{}"))
+        jsonschema.validate(body("legacy", text, text, "{}"), legacy)
+        assert checker(official, mued.REQUEST)(body("mued", text, text, "{}")) is None
+    assert "task" not in body("mued", "1", "null", "{}")
 
 
 @pytest.fixture

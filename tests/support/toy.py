@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from regrade.engine.model import Finding, Job, Outcome, Record
 from regrade.engine.settings import Settings
+from regrade.engine.start import new_run, start
 from regrade.engine.suite import Reply, Suite
 from regrade.errors import TargetError
 
@@ -31,6 +32,7 @@ class ToySuite(Suite[ToySettings]):
     name = "toy"
     settings_type = ToySettings
     subject = "toy"
+    roles = ()
 
     def sample(self, sampling):
         for number, (behaviour, size) in enumerate(self.settings.script):
@@ -63,3 +65,12 @@ class ToySuite(Suite[ToySettings]):
             case "skip":
                 return Outcome("skipped", reason="not comparable")
         return Outcome("passed")
+
+
+def start_run(services, suite, run_id=None, trigger="cli"):
+    """Starts a suite that needs no endpoint, on the engine alone."""
+    return start(services, suite, new_run(suite, {}, run_id, trigger), {})
+
+
+def finish_run(runner, suite, run_id=None):
+    return runner.run(suite, new_run(suite, {}, run_id), {})

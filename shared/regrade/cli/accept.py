@@ -5,27 +5,35 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from regrade import wiring
-from regrade.cli.decisions import add_id_flags, print_ledger, read_ids, replay_view
-from regrade.cli.execute import print_json
-from regrade.cli.options import add_json_flag
-from regrade.engine.services import Services
-from regrade.engine.view import RunView
+import msgspec
+
+from regrade.app import decisions
+from regrade.app.choosing import function_named
+from regrade.cli.options import add_id_flags, add_json_flag
+from regrade.cli.output import print_json, print_ledger
 from regrade.errors import UsageError
 from regrade.reports import console
 from regrade.reports.console import counted
-from regrade.suites.replay.analysis import acceptance
-from regrade.suites.replay.judge import grade_text
+from regrade.suites.replay.analysis.acceptance import Decision
+from regrade.suites.replay.expected import Accepted
 
 SHORT_KEY = 12
 SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=_ACTIONS, default="add", help="default: add")
-    parser.add_argument("--eval_function_name", required=True, metavar="NAME", help="the grader")
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=_ACTIONS,
+        default="add",
+        help="default: add; move takes stored acceptances to accepted.jsonl",
+    )
+    parser.add_argument(
+        "--eval_function_name", metavar="NAME", help="the grader (default: regrade.toml's)"
+    )
     add_id_flags(parser)
-    many: dict[str, Any] = {"nargs": "+", "action": "extend", "type": str.lower}
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--group", metavar="G", help="groups from `regrade analyze`", **many)
     parser.add_argument(
         "--run_id",
@@ -39,25 +47,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    ways = sum(map(bool, (args.ids or args.from_csv, args.group, args.keys)))
-    if args.action == "add" and (ways != 1 or args.keys):
+    args.eval_function_name = function_named(args.eval_function_name)
+    chooses = args.ids or args.from_csv or args.group or args.keys or args.run_id
+    if args.action in ("list", "move") and chooses:
+        raise UsageError(f"{args.action} takes only --eval_function_name")
+    if args.action == "add" and args.keys:
         raise UsageError("say what to accept with --from_csv, --ids or --group, and only one")
-    if args.action == "revoke" and (ways > 1 or not (ways or args.run_id)):
-        raise UsageError("say what to revoke with --keys, --from_csv, --ids, --group or --run_id")
-    if args.action == "list" and (ways or args.run_id):
-        raise UsageError("list takes only --eval_function_name")
-    return _ACTIONS[args.action](wiring.local().services, args)
+    return _ACTIONS[args.action](args)
 
 
-def _add(services: Services, args: argparse.Namespace) -> int:
-    view, chosen = _chosen(services, args)
-    decision = acceptance.decide(view, chosen, args.reason)
-    if decision.entries:
-        services.store.amend_ledger("acceptances", args.eval_function_name, decision.entries)
+def _add(args: argparse.Namespace) -> int:
+    decision = decisions.accept(
+        args.eval_function_name,
+        ids=args.ids,
+        from_csv=args.from_csv,
+        group=args.group,
+        run_id=args.run_id,
+        reason=args.reason,
+    )
     if args.json:
         print_json(
             {
-                "run_id": view.run.id,
+                "run_id": decision.run_id,
                 "accepted": list(decision.entries),
                 "submissions": decision.changes.total(),
                 "not_failing": decision.unchanged,
@@ -66,25 +77,13 @@ def _add(services: Services, args: argparse.Namespace) -> int:
             }
         )
     else:
-        console.show(_decision_lines(view, decision))
+        console.show(_decision_lines(args.eval_function_name, decision))
     return 1 if decision.refused else 0
 
 
-def _chosen(services: Services, args: argparse.Namespace) -> tuple[RunView, acceptance.Chosen]:
-    if args.group:
-        view = replay_view(services, args.run_id, args.eval_function_name)
-        return view, acceptance.by_groups(view, args.group)
-    ids, runs = read_ids(args)
-    # The verdicts that were reviewed are those of the run that the rows came from.
-    if len(runs) > 1 and not args.run_id:
-        raise UsageError(f"{args.from_csv} has rows of several runs; choose one with --run_id.")
-    view = replay_view(services, args.run_id or min(runs, default=None), args.eval_function_name)
-    return view, acceptance.by_ids(view, ids)
-
-
-def _decision_lines(view: RunView, decision: acceptance.Decision) -> Iterator[str]:
+def _decision_lines(function: str, decision: Decision) -> Iterator[str]:
     yield (
-        f"Accepted {counted(len(decision.entries), 'request')} from run {view.run.id},"
+        f"Accepted {counted(len(decision.entries), 'request')} from run {decision.run_id},"
         f" which settles {counted(decision.changes.total(), 'failed submission')}."
     )
     yield from (f"  {count:,} {change}" for change, count in decision.changes.most_common())
@@ -92,17 +91,20 @@ def _decision_lines(view: RunView, decision: acceptance.Decision) -> Iterator[st
         yield f"Left alone, since they did not fail: {counted(decision.unchanged, 'submission')}."
     for why, ids in decision.refused.items():
         yield f"Not accepted: {counted(len(ids), 'submission')}, {why}."
-        yield f"  {' '.join(ids[:SHOWN])}{' ...' * (len(ids) > SHOWN)}"
+        more = " ..." if len(ids) > SHOWN else ""
+        yield f"  {' '.join(ids[:SHOWN])}{more}"
     if decision.doubts:
         yield f"Accepted, but worth another look ({len(decision.doubts):,}):"
         yield from (f"  {doubt}" for doubt in decision.doubts[:SHOWN])
+    if decision.saved_in:
+        yield f"Commit {decision.saved_in} with the change that it accepts."
     if decision.entries:
-        name = shlex.quote(view.run.subject)
+        name = shlex.quote(function)
         yield f"To undo one: regrade accept --eval_function_name {name} revoke --ids ID"
 
 
-def _list(services: Services, args: argparse.Namespace) -> int:
-    ledger = services.store.ledger("acceptances", args.eval_function_name)
+def _list(args: argparse.Namespace) -> int:
+    ledger = decisions.acceptances(args.eval_function_name)
     entries = sorted(
         ({"key": key, **entry} for key, entry in ledger.entries.items()),
         key=lambda entry: (entry.get("when", ""), entry.get("group", ""), entry["key"]),
@@ -122,39 +124,34 @@ def _cells(entry: dict[str, Any]) -> list[str]:
         entry["key"][:SHORT_KEY],
         entry.get("when", "")[:16].replace("T", " "),
         *(entry.get(name, "") for name in ("run", "group")),
-        "an exception" if entry.get("error") else grade_text(entry["grade"]),
+        msgspec.convert(entry, Accepted).marking.in_words(),
         *(entry.get(name, "") for name in ("request", "why")),
     ]
 
 
-def _revoke(services: Services, args: argparse.Namespace) -> int:
-    entries = services.store.ledger("acceptances", args.eval_function_name).entries
-    if args.keys:
-        keys = {_whole_key(start, entries) for start in args.keys}
-    elif args.ids or args.from_csv:
-        keys = {seen.result.key for seen, _ in _chosen(services, args)[1]} & entries.keys()
-    else:
-        keys = {
-            key
-            for key, entry in entries.items()
-            if args.run_id in (None, entry.get("run"))
-            and (not args.group or entry.get("group") in args.group)
-        }
-    if not keys:
-        raise UsageError(f"Nothing like that has been accepted for {args.eval_function_name!r}.")
-    services.store.amend_ledger("acceptances", args.eval_function_name, {}, keys)
+def _revoke(args: argparse.Namespace) -> int:
+    keys = decisions.revoke(
+        args.eval_function_name,
+        keys=args.keys,
+        ids=args.ids,
+        from_csv=args.from_csv,
+        group=args.group,
+        run_id=args.run_id,
+    )
     if args.json:
-        print_json({"revoked": sorted(keys)})
+        print_json({"revoked": keys})
     else:
         print(f"Revoked {counted(len(keys), 'acceptance')}; the recorded grades apply again.")
     return 0
 
 
-def _whole_key(start: str, entries: dict[str, Any]) -> str:
-    matches = [start] if start in entries else [k for k in entries if start and k.startswith(start)]
-    if len(matches) != 1:
-        raise UsageError(f"keys: {len(matches):,} acceptances have a key that starts {start!r}")
-    return matches[0]
+def _move(args: argparse.Namespace) -> int:
+    keys = decisions.move(args.eval_function_name)
+    if args.json:
+        print_json({"moved": keys})
+    else:
+        print(f"Moved {counted(len(keys), 'acceptance')}.")
+    return 0
 
 
-_ACTIONS = {"add": _add, "list": _list, "revoke": _revoke}
+_ACTIONS = {"add": _add, "list": _list, "revoke": _revoke, "move": _move}

@@ -5,19 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from regrade import wiring
-from regrade.cli.execute import print_json
+import regrade
 from regrade.cli.options import add_json_flag
-from regrade.engine.run import FORMAT_VERSION
-from regrade.engine.services import Services
-from regrade.engine.start import get_run
-from regrade.engine.view import RunView
-from regrade.errors import UsageError
+from regrade.cli.output import print_json
 from regrade.reports import comparison, console
-from regrade.reports.data import report_data
 
 _ALWAYS_SHOWN = ("newly_failing", "fixed", "still_failing")
-_ABOUT_A_RUN = ("run_id", "subject", "verdict", "pass_rate", "passed", "denominator")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,27 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.top_n < 0:
-        raise UsageError("top_n: expected a whole number from 0")
-    services = wiring.local().services
-    first, second = _outcomes_of(services, args.run_a), _outcomes_of(services, args.run_b)
-    report: dict[str, Any] = {"format_version": FORMAT_VERSION}
-    for name, data in (("a", report_data(first)), ("b", report_data(second))):
-        report[name] = {key: data[key] for key in _ABOUT_A_RUN}
-    report |= comparison.compare(first, second, args.top_n)
+    report = regrade.compare(args.run_a, args.run_b, top_n=args.top_n)
     if args.json:
         print_json(report)
     else:
         console.show(_lines(report, args.top_n))
     return 0
-
-
-def _outcomes_of(services: Services, run_id: str) -> RunView:
-    """Without the suite's summary, which would cost more than the comparison does."""
-    run = get_run(services, run_id)
-    if not (run.finished and run.closing):
-        raise UsageError(f"Run {run.id} has not finished, so it cannot be compared yet.")
-    return RunView(run, run.closing, services.suite_of(run), services.store)
 
 
 def _lines(report: dict[str, Any], top: int) -> Iterator[str]:

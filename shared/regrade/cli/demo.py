@@ -6,14 +6,13 @@ import logging
 import msgspec
 from aiohttp import web
 
-from regrade import wiring
-from regrade.backends.embedded.files import write_whole
-from regrade.cli.execute import add_output_flags, locally, reporting
+from regrade.app import running
+from regrade.app.options import Options
+from regrade.app.results import RunResult
+from regrade.cli.gated import add_output_flags, conclude
 from regrade.demo import grader, history
 from regrade.demo.server import serving
-from regrade.engine.access import Endpoint
-from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.suite import ReplaySuite
+from regrade.host.files import write_whole
 
 SUBMISSIONS = 1000
 
@@ -29,20 +28,8 @@ def main(args: argparse.Namespace) -> int:
         "Version 1 of a physics grader marked %s made-up submissions. Is version 2 safe to deploy?",
         f"{SUBMISSIONS:,}",
     )
-    runner = wiring.local(wiring.home())
-    path = wiring.home() / "demo-history.jsonl"
-    with reporting(), serving(_version_2) as url:
-        with write_whole(path) as stream:
-            stream.write(msgspec.json.Encoder().encode_lines(history.submissions(SUBMISSIONS)))
-        settings = ReplaySettings(
-            eval_function_name="demoQuantities",
-            from_file=str(path),
-            sql_limit="all",
-            seed=0.5,
-            max_error_threshold=1.0,
-        )
-        access = {"target": Endpoint(url)}
-        exit_code = locally(runner, lambda w: runner.run(ReplaySuite(settings), access, w), args)
+    options = Options(report_dir=args.report_dir, stay_local=True, only_flags=True)
+    exit_code = conclude(lambda: _replay(options), options, args.json)
     if exit_code:
         log.info("\nIn CI, `regrade run` would exit %s here and hold the release.", exit_code)
     else:
@@ -53,6 +40,21 @@ def main(args: argparse.Namespace) -> int:
         )
     # Catching the regression is the demo's success.
     return 0 if exit_code == 1 else exit_code
+
+
+def _replay(options: Options) -> RunResult:
+    path = options.workspace().home / "demo-history.jsonl"
+    with write_whole(path) as stream:
+        stream.write(msgspec.json.Encoder().encode_lines(history.submissions(SUBMISSIONS)))
+    with serving(_version_2) as url:
+        flags = {
+            "eval_function_name": "demoQuantities",
+            "endpoint": url,
+            "from_file": path,
+            "sql_limit": "all",
+            "seed": 0.5,
+        }
+        return running.start("replay", flags, options)
 
 
 async def _version_2(request: web.BaseRequest) -> web.Response:

@@ -2,62 +2,33 @@
 
 import argparse
 import shlex
-from pathlib import Path
-from typing import NoReturn
 
-from regrade import wiring
-from regrade.backends.embedded.files import write_whole
-from regrade.cli.execute import print_json
-from regrade.cli.options import add_json_flag
-from regrade.cli.replay_options import add_replay_flags, read_replay_settings
+import regrade
+from regrade.app.flags import flags_of_fields
+from regrade.cli.options import add_flags, add_json_flag, flags_of
+from regrade.cli.output import print_json
 from regrade.engine.settings import Settings
-from regrade.engine.suite import Sampling
-from regrade.errors import RegradeError, UsageError
-from regrade.inputs.tables import is_json_lines
-from regrade.suites.replay.history.export import lines
-from regrade.suites.replay.sample import requests
-
-_NOT_ABOUT_SAMPLING = (*Settings.__struct_fields__, "api_mode", "no_dedupe", "no_recheck")
+from regrade.suites.replay.sources.settings import SourceFlags, SourceSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--output",
-        type=Path,
-        default=Path("history.jsonl"),
-        metavar="FILE",
-        help="default: history.jsonl",
+        "--output", default="history.jsonl", metavar="FILE", help="default: history.jsonl"
     )
-    add_replay_flags(parser, omit=_NOT_ABOUT_SAMPLING)
+    settings = flags_of_fields(SourceSettings, omit=Settings.__struct_fields__)
+    parser.set_defaults(source_flags=add_flags(parser, [*settings, *flags_of_fields(SourceFlags)]))
     add_json_flag(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    if not is_json_lines(args.output):
-        raise UsageError("output: the name must end in .jsonl")
-    settings = read_replay_settings(args)
-    if settings.from_file and Path(settings.from_file).resolve() == args.output.resolve():
-        raise UsageError(f"output: {args.output} is the history being read; name another file")
-    sampling = Sampling(wiring.local().services.store, {}, _no_http)
-    count = 0
-    with write_whole(args.output) as stream:
-        for _, groups in requests(settings, sampling):
-            for line in lines(groups):
-                stream.write(line)
-                count += 1
-        if not count:
-            raise RegradeError("Nothing was sampled, so nothing was saved.")
+    saved = regrade.export(args.output, **flags_of(args, args.source_flags))
     if args.json:
-        print_json({"output": str(args.output), "count": count, "seed": settings.seed})
-    else:
-        print(f"Saved {count:,} submissions to {args.output} (seed {settings.seed}).")
-        print("The file holds students' work; share it with care.")
-        print(
-            f"Next:    regrade run --from_file {shlex.quote(str(args.output))} --sql_limit all"
-            f" --eval_function_name {shlex.quote(settings.eval_function_name)} --endpoint URL"
-        )
+        print_json({"output": str(saved.output), "count": saved.submissions, "seed": saved.seed})
+        return 0
+    print(f"Saved {saved.submissions:,} submissions to {saved.output} (seed {saved.seed}).")
+    print("The file holds students' work; share it with care.")
+    print(
+        f"Next:    regrade run --from_file {shlex.quote(str(saved.output))} --sql_limit all"
+        f" --eval_function_name {shlex.quote(saved.eval_function_name)} --endpoint URL"
+    )
     return 0
-
-
-def _no_http() -> NoReturn:
-    raise AssertionError("sampling history makes no HTTP request")

@@ -7,8 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from regrade import __version__
+from regrade.cli import earlier_reports
 from regrade.errors import RegradeError, UsageError
+from regrade.host.signals import sigterm_as_ctrl_c
+from regrade.version import __version__
 
 # Only the chosen command is imported, which keeps start-up short.
 COMMANDS = {
@@ -40,11 +42,14 @@ EXTRAS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
+    if _may_give_a_verdict(argv):
+        earlier_reports.remove(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Students' text may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _dispatch(argv)
+        with sigterm_as_ctrl_c():
+            return _dispatch(argv)
     except RegradeError as error:
         return _fail(str(error), error.exit_code)
     except KeyboardInterrupt:
@@ -67,31 +72,51 @@ def grade() -> int:
     return main(["grade", *sys.argv[1:]])
 
 
+def _may_give_a_verdict(argv: list[str]) -> bool:
+    """A mistyped command may have been meant to."""
+    if {"-h", "--help", "--version"}.intersection(argv):
+        return False
+    if argv[:1] == ["eval"] and "--list" in argv:
+        return False
+    return not argv or argv[0] in GATED or argv[0] not in COMMANDS
+
+
 def _dispatch(argv: list[str]) -> int:
-    name = argv[0] if argv and argv[0] in COMMANDS else _top_parser().parse_args(argv).command
-    from regrade.cli.options import Parser, load_env_file
+    name = _command_name(argv)
+    from regrade.app.environment import load_env_file
+    from regrade.cli.options import Parser
+    from regrade.cli.output import start_logging
 
     command = import_module(f"regrade.cli.{name}")
     parser = Parser(prog=f"regrade {name}", description=command.__doc__)
     command.add_arguments(parser)
     try:
         args = parser.parse_args(argv[1:])
-        if name in GATED and getattr(args, "report_dir", None):
-            from regrade.cli.execute import clear_reports
-
-            clear_reports(args.report_dir)
         # A student's repository is the working directory of `grade`, and must not configure it.
         if name != "grade":
             load_env_file()
+            start_logging()
     except UsageError:
         if name not in GATED:
             raise
-        from regrade.cli.execute import reporting
+        from regrade.cli.gated import reporting
 
         with reporting():
             raise
     exit_code: int = command.main(args)
     return exit_code
+
+
+def _command_name(argv: list[str]) -> str:
+    if argv and argv[0] in COMMANDS:
+        return argv[0]
+    if not argv or argv[0] in ("-h", "--help", "--version"):
+        _top_parser().parse_args(argv[:1])
+    from regrade.inputs.spelling import did_you_mean
+
+    # The word itself is not repeated: it may be a URL, or a flag with its secret.
+    hint = did_you_mean(argv[0], list(COMMANDS)) or "; see `regrade --help`."
+    raise UsageError(f"the first word must be a command{hint}")
 
 
 def _top_parser() -> argparse.ArgumentParser:

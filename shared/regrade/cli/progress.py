@@ -5,16 +5,16 @@ import sys
 import time
 from typing import Any, Self
 
+from regrade.app.watching import Watcher
 from regrade.engine.model import Tally
-from regrade.engine.run import Run
-from regrade.reports.console import counted
+from regrade.reports.console import counted, printable
 
 LINE_SECONDS = 15.0
 
 log = logging.getLogger("regrade")
 
 
-class ProgressDisplay:
+class ProgressDisplay(Watcher):
     def __init__(self) -> None:
         self._bar: Any = None
         self._last_line: float | None = None
@@ -26,11 +26,12 @@ class ProgressDisplay:
         if self._bar is not None:
             self._bar.close()
 
-    def __call__(self, run: Run, tally: Tally) -> None:
-        assert run.plan is not None
-        self.show(run.id, run.plan.records, tally)
+    def found(self, line: str) -> None:
+        # Only on a terminal: it quotes a student, and a CI log may be public.
+        if self._bar is not None:
+            self._bar.write(f"  found: {printable(line, 200)}", file=sys.stderr)
 
-    def show(self, run_id: str, sampled: int, tally: Tally) -> None:
+    def progress(self, run_id: str, sampled: int, tally: Tally) -> None:
         trouble = f"{tally.failed:,} failed, {tally.errored:,} errored"
         if self._last_line is None:
             log.info("Run %s: %s.", run_id, counted(sampled, "record"))

@@ -1,16 +1,12 @@
 """List runs, newest first, or delete runs with all the students' work that they hold."""
 
 import argparse
-import sys
 from typing import Any
 
-from regrade import wiring
-from regrade.backends.embedded.runner import Runner
-from regrade.cli.execute import add_cloud_flag, print_json
+from regrade.app import stored
+from regrade.cli.gated import add_cloud_flag
 from regrade.cli.options import add_json_flag
-from regrade.engine import gate
-from regrade.engine.run import Run
-from regrade.engine.start import delete, get_run
+from regrade.cli.output import print_json
 from regrade.errors import UsageError
 from regrade.reports import console
 
@@ -25,15 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.cloud or args.cancel:
-        return _in_cloud(args)
-    runner = wiring.local()
-    if args.delete:
-        return _delete(runner, args.delete)
-    if args.limit < 1:
-        raise UsageError("limit: expected a whole number from 1")
-    runs = runner.services.store.runs(subject=args.subject, limit=min(args.limit, sys.maxsize))
-    rows = [_describe(runner, run) for run in runs]
+    if args.cancel and not args.cloud:
+        raise UsageError("cancel: give --cloud URL; Ctrl-C stops a run on this machine")
+    if args.cancel or args.delete:
+        _cancel_and_delete(args)
+        return 0
+    if args.cloud:
+        raise UsageError("cloud: it goes with --cancel or --delete; GCP_PROJECT_ID lists all runs")
+    rows = stored.runs(subject=args.subject, limit=args.limit)
     if args.json:
         print_json(rows)
     elif rows:
@@ -44,54 +39,18 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _in_cloud(args: argparse.Namespace) -> int:
-    from regrade.cli.cloud import Cloud
-
-    if not args.cloud:
-        raise UsageError("cancel: give --cloud URL; Ctrl-C stops a run on this machine")
-    if not (args.cancel or args.delete):
-        raise UsageError("cloud: it goes with --cancel or --delete; GCP_PROJECT_ID lists all runs")
-    cloud = Cloud(args.cloud)
-    for run_id in args.cancel or ():
-        ended = cloud.cancel(run_id).finished
-        print(f"Run {run_id} had already ended." if ended else f"Cancelled run {run_id}.")
-    for run_id in args.delete or ():
-        cloud.delete(run_id)
-        print(f"Deleted run {run_id}.")
-    return 0
-
-
-def _delete(runner: Runner, run_ids: list[str]) -> int:
-    runs = [get_run(runner.services, run_id) for run_id in run_ids]
-    for run in runs:
-        if runner.is_live(run.id):
-            raise UsageError(f"Run {run.id} is still running; stop it first.")
-    for run in runs:
-        delete(runner.services, run)
-        print(f"Deleted run {run.id}.")
-    return 0
-
-
-def _describe(runner: Runner, run: Run) -> dict[str, Any]:
-    closing = run.closing
-    tally = closing.tally if closing else runner.services.store.progress(run.id).tally
-    sampled = closing.sampled if closing else run.plan.records if run.plan else 0
-    denominator = sampled - tally.skipped
-    killed = not run.finished and run.trigger == "cli" and not runner.is_live(run.id)
-    return {
-        "run_id": run.id,
-        "created_at": run.created_at,
-        "suite": run.suite,
-        "subject": run.subject,
-        "status": "interrupted" if killed else run.status,
-        "verdict": closing.verdict if closing and run.finished else None,
-        "pass_rate": gate.pass_rate(
-            tally.passed, denominator, run.settings.get("pass_threshold", 100.0)
-        ),
-        "passed": tally.passed,
-        "denominator": denominator,
-        "sampled": sampled,
-    }
+def _cancel_and_delete(args: argparse.Namespace) -> None:
+    was_running = stored.cancel(args.cancel, args.cloud) if args.cancel else {}
+    cancelled = [run_id for run_id, running in was_running.items() if running]
+    already_ended = [run_id for run_id, running in was_running.items() if not running]
+    deleted = args.delete or []
+    stored.delete(*deleted, cloud=args.cloud)
+    if args.json:
+        print_json({"cancelled": cancelled, "already_ended": already_ended, "deleted": deleted})
+        return
+    lines = [f"Cancelled run {run_id}." for run_id in cancelled]
+    lines += [f"Run {run_id} had already ended." for run_id in already_ended]
+    console.show([*lines, *(f"Deleted run {run_id}." for run_id in deleted)])
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -102,5 +61,5 @@ def _cells(row: dict[str, Any]) -> list[str]:
         row["subject"],
         row["status"],
         (row["verdict"] or "-").replace("_", " "),
-        f"{gate.percent(row['pass_rate'])} ({row['passed']:,} of {row['denominator']:,})",
+        console.rate(row),
     ]

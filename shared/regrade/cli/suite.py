@@ -3,8 +3,8 @@
 import argparse
 
 from regrade import wiring
-from regrade.cli import options
-from regrade.cli.execute import add_run_flags, clear_reports, execute, reporting
+from regrade.cli.gated import add_run_flags, reporting, run_suite
+from regrade.cli.options import Parser
 from regrade.errors import UsageError
 
 
@@ -15,18 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     try:
-        kind = wiring.suite_type(args.name)
-        parser = options.Parser(prog=f"regrade suite {args.name}", description=kind.__doc__)
-        options.add_settings(parser, kind.settings_type)
-        options.add_endpoint_flags(parser)
-        add_run_flags(parser)
+        description = wiring.suite_type(args.name).__doc__
+        parser = Parser(prog=f"regrade suite {args.name}", description=description)
+        add_run_flags(parser, args.name)
         flags = parser.parse_args(args.flags)
     except UsageError:
         # Not around the parsing, because --help must leave the last report alone.
         with reporting():
             raise
-    with reporting():
-        if flags.report_dir:
-            clear_reports(flags.report_dir)
-        suite = kind(options.read_settings(flags, kind.settings_type))
-        return execute(suite, options.read_endpoints(flags), flags)
+    return run_suite(flags)

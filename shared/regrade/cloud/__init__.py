@@ -1,1 +1,1 @@
-"""The three cloud functions: HTTP around the engine."""
+"""What a deployment is, what it allows, and how it is called."""

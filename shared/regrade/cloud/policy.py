@@ -22,11 +22,22 @@ def key_prefix(role: str) -> str:
 
 
 def refuse_local_only(kind: type[Suite[Any]]) -> None:
-    if kind.local_only:
-        raise UsageError(f"suite: {kind.name} does not run in the cloud: {kind.local_only}")
+    """Refuse a suite that never runs in the cloud."""
+    if kind.local_only or not kind.may_leave_machine:
+        why = kind.local_only or "its runs stay on the machine"
+        raise UsageError(f"suite: {kind.name} does not run in the cloud: {why}")
+
+
+def check_suite(suite: Suite[Any]) -> None:
+    """Refuse settings that would have a function read its own files, or run code."""
+    suite.check_for_cloud()
+    for name in suite.file_settings:
+        if getattr(suite.settings, name):
+            raise UsageError(f"{name}: a cloud run reads no file")
 
 
 def check_headers(access: Access) -> None:
+    """Refuse a header whose value is not a reference to a secret."""
     for role, endpoint in access.items():
         for name, value in endpoint.headers.items():
             if not _REFERENCE.fullmatch(value):
@@ -48,26 +59,20 @@ def is_loopback(host: str) -> bool:
 
 
 def resolve(
-    suite: Suite[Any],
     given: Access,
     allowed_hosts: Mapping[str, list[str]],
     read_secret: Callable[[str], str],
 ) -> Access:
     """The real endpoints, if each host is allowed and each secret is meant for its host."""
     check_headers(given)
-    resolved = {
+    return {
         role: _resolve(key_prefix(role), endpoint, allowed_hosts, read_secret)
         for role, endpoint in given.items()
     }
-    keys = _keys(resolved)
-    completed = suite.access(resolved)
-    # A suite may look for a key in the environment, and here that is not the caller's.
-    if not _keys(completed) <= keys:
-        raise UsageError("headers: a cloud run sends only the headers that its caller names")
-    return completed
 
 
-def _keys(access: Access) -> set[tuple[str | None, str]]:
+def keys_by_host(access: Access) -> set[tuple[str | None, str]]:
+    """Each header value, with the host that it goes to."""
     return {
         (urlsplit(endpoint.url).hostname, value)
         for endpoint in access.values()

@@ -1,7 +1,7 @@
 """What start and its callers say to each other."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,34 +10,19 @@ from msgspec import Struct
 from regrade.cloud.policy import key_prefix
 from regrade.engine.access import Access, Endpoint
 from regrade.engine.model import Tally
+from regrade.engine.roles import Role
 from regrade.engine.run import RunStatus, Verdict
 from regrade.engine.settings import validate
 from regrade.errors import UsageError
 
+FORMAT_VERSION = 1
 MAX_REQUEST_BYTES = 16_000_000
+# A function's reply may hold 10 MB if it is streamed, and 32 MB if not.
+PIECE_BYTES = 8_000_000
 
 
-class Endpoints(Struct, kw_only=True):
-    endpoint: str | None = None
-    headers: dict[str, str] = {}
-    baseline_endpoint: str | None = None
-    baseline_headers: dict[str, str] = {}
-
-    def access(self) -> Access:
-        access = {}
-        for role, url, headers in (
-            ("target", self.endpoint, self.headers),
-            ("baseline", self.baseline_endpoint, self.baseline_headers),
-        ):
-            if url:
-                access[role] = Endpoint(url.strip(), headers)
-            elif headers:
-                raise UsageError(f"{key_prefix(role)}headers: there is no endpoint to send them to")
-        return access
-
-
-class StartOptions(Endpoints, kw_only=True):
-    """Every other key of a start request is one of the suite's settings."""
+class StartOptions(Struct, kw_only=True):
+    """Every other key of a start request names an endpoint, or is one of the suite's settings."""
 
     suite: str = "replay"
     idempotency_key: str | None = None
@@ -45,7 +30,7 @@ class StartOptions(Endpoints, kw_only=True):
     use_ceiling: bool = False
 
 
-class ResumeOptions(Endpoints, kw_only=True):
+class ResumeOptions(Struct, kw_only=True):
     allow_new_endpoint: bool = False
 
 
@@ -68,13 +53,31 @@ class RunState(Struct):
 
 
 def split(body: Mapping[str, Any]) -> tuple[StartOptions, dict[str, Any]]:
-    """A start request's own options, and the settings for its suite."""
+    """A start request's own options, and the keys that are left."""
     names = StartOptions.__struct_fields__
     options = validate({name: body[name] for name in names if name in body}, StartOptions)
     return options, {name: value for name, value in body.items() if name not in names}
 
 
+def take_endpoints(keys: dict[str, Any], roles: Iterable[Role]) -> Access:
+    """Remove each role's keys from a request, and return the endpoints that they name."""
+    access = {}
+    for role in roles:
+        prefix = key_prefix(role.name)
+        url, headers = keys.pop(f"{prefix}endpoint", None), keys.pop(f"{prefix}headers", {})
+        if not isinstance(url, str | None):
+            raise UsageError(f"{prefix}endpoint: expected a URL as text")
+        if not (isinstance(headers, dict) and all(isinstance(v, str) for v in headers.values())):
+            raise UsageError(f"{prefix}headers: expected an object whose values are text")
+        if url is not None:
+            access[role.name] = Endpoint(url.strip(), headers)
+        elif headers:
+            raise UsageError(f"{prefix}headers: there is no endpoint to send them to")
+    return access
+
+
 def endpoint_keys(access: Access) -> dict[str, Any]:
+    """The keys of a request that name these endpoints."""
     keys: dict[str, Any] = {}
     for role, endpoint in access.items():
         keys[f"{key_prefix(role)}endpoint"] = endpoint.url

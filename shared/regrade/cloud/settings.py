@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
+from regrade.engine.settings import MAX_CONCURRENCY
 from regrade.errors import UsageError
 
 REQUIRED = (
@@ -17,7 +18,7 @@ REQUIRED = (
     "REGRADE_ALLOWED_HOSTS",
     "REGRADE_ACK_DEADLINE",
 )
-VARIABLES = (*REQUIRED, "FIRESTORE_DATABASE")
+VARIABLES = (*REQUIRED, "FIRESTORE_DATABASE", "REGRADE_MAX_LANES", "REGRADE_RETENTION_DAYS")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class CloudSettings:
     allowed_hosts: Mapping[str, list[str]]
     """Each host that students' work may go to, and the secrets that a caller may name for it."""
     ack_deadline: float
+    max_lanes: int = MAX_CONCURRENCY
+    """How many batches the workers can hold at once."""
+    retention: timedelta | None = None
+    """How long Firestore keeps a new run. None is for ever."""
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> Self:
@@ -37,6 +42,7 @@ class CloudSettings:
             raise UsageError(f"The deployment does not set {', '.join(missing)}.")
         hosts = _decoded(env, "REGRADE_ALLOWED_HOSTS", dict[str, list[str]])
         seconds = Annotated[float, msgspec.Meta(gt=0, le=600)]
+        days = _count(env, "REGRADE_RETENTION_DAYS")
         return cls(
             project=env["GCP_PROJECT_ID"],
             database=env.get("FIRESTORE_DATABASE") or "(default)",
@@ -45,6 +51,8 @@ class CloudSettings:
             finished_topic=env["REGRADE_FINISHED_TOPIC"],
             allowed_hosts={host.lower(): secrets for host, secrets in hosts.items()},
             ack_deadline=_decoded(env, "REGRADE_ACK_DEADLINE", seconds),
+            max_lanes=_count(env, "REGRADE_MAX_LANES") or MAX_CONCURRENCY,
+            retention=timedelta(days=days) if days else None,
         )
 
     @property
@@ -61,6 +69,10 @@ class CloudSettings:
     def patience(self) -> timedelta:
         """A run is overdue after this long without a commit: time for a push and a redelivery."""
         return timedelta(seconds=3 * self.ack_deadline)
+
+
+def _count(env: Mapping[str, str], name: str) -> int | None:
+    return _decoded(env, name, Annotated[int, msgspec.Meta(ge=1)]) if env.get(name) else None
 
 
 def _decoded(env: Mapping[str, str], name: str, kind: Any) -> Any:

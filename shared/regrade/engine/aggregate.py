@@ -1,14 +1,16 @@
 """Aggregate: fix the totals and the verdict, write the reports, and only then finish the run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
+import msgspec
 from msgspec.structs import replace
 
 from regrade.engine import gate
 from regrade.engine.model import Tally
 from regrade.engine.plan import sample_folder
-from regrade.engine.run import Closing, Run, Stop, now
+from regrade.engine.run import Conclusion, Run, Stop, now
 from regrade.engine.services import Services
 from regrade.engine.start import change_run, stop
 from regrade.engine.view import RunView, Summary
@@ -21,48 +23,34 @@ def aggregate(services: Services, run_id: str) -> RunView | None:
     if run is None or run.finished or not _due(services, run):
         return None
     attempt = run.attempt
-    if run.closing is None:
-        closing = _count(services, run)
-        run = change_run(
-            services,
-            run_id,
-            lambda run: (
-                replace(run, status="reporting", closing=closing)
-                if run.attempt == attempt and run.closing is None
-                else None
-            ),
-        )
+    if run.conclusion is None:
+        run = _fix_totals(services, run)
     if run.attempt != attempt:
         return None
-    view = open_view(services, run)
-    whole = run.plan is not None and not view.closing.gaps
-    ending = replace(run, closing=view.closing, status="completed" if whole else "incomplete")
-    view.run = ending
-    ending.reports = _write_reports(services, view)
-    run = change_run(services, run_id, lambda run: ending if run.attempt == attempt else None)
+    view = _conclude(services, run)
+    view.run.reports = write_reports(services, view)
+    run = change_run(services, run_id, lambda run: view.run if run.attempt == attempt else None)
     if run.status == "completed":
         # The sample holds every student's work, and only resuming needs it.
         services.files.delete(sample_folder(run))
     return view if run.attempt == attempt else None
 
 
-def open_view(services: Services, run: Run) -> RunView:
-    if run.closing is None:
+def bare_view(services: Services, run: Run) -> RunView:
+    """Open a closed run's results, without the suite's summary."""
+    if run.conclusion is None:
         raise UsageError(f"Run {run.id} has not finished; see `regrade resume --help`.")
-    view = RunView(run, run.closing, services.suite_of(run), services.store)
+    return RunView(run, run.conclusion, services.suite_of(run), services.reader)
+
+
+def open_view(services: Services, run: Run) -> RunView:
+    """Open a closed run with its summary. Its verdict is the stored one."""
+    view = bare_view(services, run)
     if run.plan:
-        try:
+        with _summarising(view):
+            if run.analysis is None:
+                run.analysis = msgspec.to_builtins(view.suite.analyse(view))
             view.summary = view.suite.summarise(view)
-        except StorageError:
-            raise
-        except Exception as error:
-            failure = f"The run could not be summarised: {type(error).__name__}: {error}"
-            view.summary = Summary([failure], unchecked=failure)
-    # A suite can only take a green away.
-    if view.closing.verdict == "passed" and view.summary.veto:
-        view.closing = replace(view.closing, verdict="failed", reason=view.summary.veto)
-    elif view.closing.verdict == "passed" and view.summary.unchecked:
-        view.closing = replace(view.closing, verdict="no_verdict", reason=view.summary.unchecked)
     return view
 
 
@@ -82,40 +70,74 @@ def sweep(
     return overdue
 
 
+def write_reports(services: Services, view: RunView) -> list[str]:
+    """Write every report to the run's folder, and return what is at the top of it."""
+    folder = view.run.folder
+    own_names = []
+    if view.run.plan:
+        for name, content in view.suite.files(view):
+            with services.files.write(f"{folder}/{name}") as stream:
+                stream.writelines([content] if isinstance(content, bytes) else content)
+            # A suite's own files can number thousands, so the run lists only their top folders.
+            own_names.append(name.partition("/")[0])
+    for name, report in services.reports.items():
+        with services.files.write(f"{folder}/{name}") as stream:
+            report(view, stream)
+    return [*services.reports, *dict.fromkeys(own_names)]
+
+
 def _due(services: Services, run: Run) -> bool:
     if run.stop:
         return True
     return run.plan is not None and services.store.progress(run.id).tally.jobs >= run.plan.jobs
 
 
-def _count(services: Services, run: Run) -> Closing:
+def _fix_totals(services: Services, run: Run) -> Run:
+    totals = _count(services, run)
+
+    def close(current: Run) -> Run | None:
+        if current.attempt != run.attempt or current.conclusion:
+            return None
+        return replace(current, status="reporting", conclusion=totals)
+
+    return change_run(services, run.id, close)
+
+
+def _count(services: Services, run: Run) -> Conclusion:
     """Totals come from the outcomes themselves, not from the counters that track progress."""
     jobs, sampled = (run.plan.jobs, run.plan.records) if run.plan else (0, 0)
-    tally, gaps, reached, overlap = Tally(), [], 0, False
+    tally, gaps, reached = Tally(), [], 0
     for commit in services.store.commits(run.id):
-        overlap = overlap or commit.first < reached
         if commit.first > reached:
             gaps.append((reached, commit.first))
-        reached = commit.first + len(commit.results)
+        reached = max(reached, commit.first + len(commit.results))
         tally.add(Tally.of(commit.results))
     if reached < jobs:
         gaps.append((reached, jobs))
-    not_run = sampled - tally.records
-    if overlap or reached > jobs or not_run < 0 or bool(gaps) != bool(not_run):
-        return Closing(tally, max(0, not_run), "no_verdict", gate.MISMATCH, gaps)
-    threshold = run.settings["pass_threshold"] if services.suite_type(run.suite).gated else None
-    verdict, reason = gate.decide(tally, sampled, threshold, run.stop)
-    return Closing(tally, not_run, verdict, reason, gaps)
+    return Conclusion(tally, max(0, sampled - tally.records), gaps=gaps)
 
 
-def _write_reports(services: Services, view: RunView) -> list[str]:
-    names = []
-    for name, content in view.suite.files(view) if view.run.plan else ():
-        with services.files.write(f"{view.run.folder}/{name}") as stream:
-            stream.write(content)
-        names.append(name)
-    for name, report in services.reports.items():
-        with services.files.write(f"{view.run.folder}/{name}") as stream:
-            report(view, stream)
-    # A suite's own files can number thousands, so the run lists only their top folders.
-    return [*services.reports, *dict.fromkeys(name.partition("/")[0] for name in names)]
+def _conclude(services: Services, run: Run) -> RunView:
+    """A view of the run as it will be stored: finished, with its verdict."""
+    view = open_view(services, run)
+    totals, summary = view.conclusion, view.summary
+    threshold = run.threshold if view.suite.gated else None
+    facts = gate.Facts(totals, run.plan, threshold, run.stop, summary.veto, summary.unchecked)
+    verdict, reason = gate.decide(facts)
+    view.conclusion = replace(totals, verdict=verdict, reason=reason)
+    whole = run.plan is not None and not totals.gaps
+    status = "completed" if whole else "incomplete"
+    view.run = replace(run, conclusion=view.conclusion, status=status)
+    return view
+
+
+@contextmanager
+def _summarising(view: RunView) -> Iterator[None]:
+    """A fault in a suite's summary costs the run its green, but not its reports."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except Exception as error:
+        failure = f"The run could not be summarised: {type(error).__name__}: {error}"
+        view.summary = Summary([failure], unchecked=failure)

@@ -1,22 +1,85 @@
 """The pass rate and the verdict. Green means checked."""
 
 import math
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
-from regrade.engine.model import Tally
-from regrade.engine.run import Stop, Verdict
+from regrade.engine.run import Conclusion, Plan, Stop, Verdict
 
-EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "no_verdict": 3}
+EXIT_CODES: dict[Verdict, int] = {"passed": 0, "completed": 0, "failed": 1, "no_verdict": 3}
 MISMATCH = "The stored outcomes do not match the sample."
 
 
+@dataclass(frozen=True)
+class Facts:
+    """Everything that bears on a run's verdict."""
+
+    totals: Conclusion
+    plan: Plan | None
+    threshold: float | None
+    """None for a run with no gate."""
+    stop: Stop | None = None
+    veto: str = ""
+    """The suite's reason to fail a run that met the threshold."""
+    unchecked: str = ""
+    """The suite's reason why meeting the threshold shows too little."""
+
+
+def decide(facts: Facts) -> tuple[Verdict, str]:
+    """The verdict and its reason. A suite can take a green away, but never give one."""
+    totals, tally = facts.totals, facts.totals.tally
+    if not _accounts_for(totals, facts.plan):
+        return "no_verdict", MISMATCH
+    if totals.not_run or (facts.stop and not totals.sampled):
+        return _stopped(facts)
+    if not totals.sampled:
+        return "no_verdict", "Nothing was sampled, so nothing was checked."
+    if not tally.passed + tally.failed:
+        why = "no answer was had" if tally.errored else "every record was skipped"
+        return "no_verdict", f"Nothing was judged: {why}."
+    if facts.threshold is None and tally.errored:
+        return "no_verdict", f"{tally.errored:,} of {totals.sampled:,} could not be judged."
+    if facts.threshold is not None and not meets(tally.passed, totals.denominator, facts.threshold):
+        return "failed", f"The pass rate is below the threshold of {percent(facts.threshold)}."
+    if facts.veto:
+        return "failed", facts.veto
+    if facts.unchecked:
+        return "no_verdict", facts.unchecked
+    if facts.threshold is None:
+        return "completed", "Every record was judged."
+    return "passed", f"The pass rate meets the threshold of {percent(facts.threshold)}."
+
+
+def _accounts_for(totals: Conclusion, plan: Plan | None) -> bool:
+    """Whether every job and record of the sample is counted exactly once."""
+    jobs, records = (plan.jobs, plan.records) if plan else (0, 0)
+    missing_jobs = sum(end - first for first, end in totals.gaps)
+    return (
+        totals.tally.jobs + missing_jobs == jobs
+        and totals.sampled == records
+        and bool(missing_jobs) == bool(totals.not_run)
+    )
+
+
+def _stopped(facts: Facts) -> tuple[Verdict, str]:
+    stop, denominator = facts.stop, facts.totals.denominator
+    if stop is None:
+        return "no_verdict", MISMATCH
+    best_case = denominator - facts.totals.tally.failed
+    hopeless = facts.threshold and not meets(best_case, denominator, facts.threshold)
+    if stop.kind == "error_threshold" and hopeless:
+        return "failed", f"{stop.message} The pass rate can no longer meet the threshold."
+    return "no_verdict", stop.message
+
+
 def meets(passed: int, denominator: int, threshold: float) -> bool:
+    """Whether the pass rate reaches the threshold, in exact arithmetic."""
     return denominator > 0 and Fraction(100 * passed, denominator) >= Fraction(repr(threshold))
 
 
 def pass_rate(passed: int, denominator: int, threshold: float = 100.0) -> float:
-    """In percent, cut off at two decimals, or at as many as the threshold has."""
+    """The pass rate in percent, cut off at two decimals, or at as many as the threshold has."""
     if not denominator:
         return 0.0
     places = max(2, -int(Decimal(repr(threshold)).as_tuple().exponent))
@@ -25,33 +88,6 @@ def pass_rate(passed: int, denominator: int, threshold: float = 100.0) -> float:
 
 def percent(rate: float) -> str:
     return f"{Decimal(repr(rate)).normalize():f}%"
-
-
-def decide(
-    tally: Tally, sampled: int, threshold: float | None, stop: Stop | None
-) -> tuple[Verdict, str]:
-    """With no threshold, failures are the run's product, and only a missing judgement is bad."""
-    denominator = sampled - tally.skipped
-    if tally.records != sampled or (stop and not sampled):
-        if stop is None:
-            return "no_verdict", MISMATCH
-        best_case = denominator - tally.failed
-        hopeless = threshold and not meets(best_case, denominator, threshold)
-        if stop.kind == "error_threshold" and hopeless:
-            return "failed", f"{stop.message} The pass rate can no longer meet the threshold."
-        return "no_verdict", stop.message
-    if not sampled:
-        return "no_verdict", "Nothing was sampled, so nothing was checked."
-    if not tally.passed + tally.failed:
-        why = "no answer was had" if tally.errored else "every record was skipped"
-        return "no_verdict", f"Nothing was judged: {why}."
-    if threshold is None:
-        if tally.errored:
-            return "no_verdict", f"{tally.errored:,} of {sampled:,} could not be judged."
-        return "passed", "Every record was judged."
-    if meets(tally.passed, denominator, threshold):
-        return "passed", f"The pass rate meets the threshold of {percent(threshold)}."
-    return "failed", f"The pass rate is below the threshold of {percent(threshold)}."
 
 
 def wilson(successes: float, trials: float, z: float = 1.959964) -> tuple[float, float]:

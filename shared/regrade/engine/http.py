@@ -48,23 +48,30 @@ class Response(NamedTuple):
         if not 200 <= self.status < 300:
             raise self.http_error()
         try:
-            return jsontext.parse(self.body)
+            return jsontext.parse_reply(self.body)
         except ValueError as error:
             message = f"The reply is not JSON: {error}"
             raise TargetError("JSON Decode Error", message, response_text=self.excerpt()) from None
 
 
-def standard_wait(response: Response) -> float | None:
-    """None if the response is final. Otherwise the seconds to wait, or -1 for our own backoff."""
+class Retry(NamedTuple):
+    """The decision to send a request again."""
+
+    seconds: float | None = None
+    """How long the server asked us to wait. Without it, our own backoff applies."""
+
+
+def standard_retry(response: Response) -> Retry | None:
+    """Whether and when to try again. None if the response is final."""
     if response.status not in RETRY_STATUSES:
         return None
     asked = response.headers.get("Retry-After", "").strip()
     if asked.isdecimal():
-        return float(asked)
+        return Retry(float(asked))
     try:
-        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
+        return Retry(max(0.0, parsedate_to_datetime(asked).timestamp() - time.time()))
     except ValueError:
-        return -1
+        return Retry()
 
 
 class Http:
@@ -96,11 +103,12 @@ class Http:
         max_bytes: int = MAX_REPLY_BYTES,
         retries: int | None = None,
         resend: bool = True,
-        wait_after: Callable[[Response], float | None] = standard_wait,
+        retry_after: Callable[[Response], Retry | None] = standard_retry,
     ) -> Response:
-        """The final response, whatever its status. Redirects are not followed.
+        """Send a request, and return the final response whatever its status.
 
-        Without `resend`, a request that may have arrived is not sent again after a fault.
+        Redirects are not followed. Without `resend`, a request that may have arrived is not sent
+        again after a fault.
         """
         transport = self._transport or self._open()
         address = transport.address(url)
@@ -121,11 +129,12 @@ class Http:
                     raise fault from None
                 wait, used = self._backoff(used), used + 1
             else:
-                asked = wait_after(response)
-                if asked is None or asked > LONGEST_WAIT_SECONDS:
+                retry = retry_after(response)
+                if retry is None or (retry.seconds or 0) > LONGEST_WAIT_SECONDS:
                     return response
-                wait = self._backoff(used) if asked < 0 else _jitter(asked)
-                if self.pace.take_blame(wait, response.status == 429) and probes < PROBING_RETRIES:
+                wait = self._backoff(used) if retry.seconds is None else _jitter(retry.seconds)
+                ours = self.pace.caused_refusal(wait, rate_limited=response.status == 429)
+                if ours and probes < PROBING_RETRIES:
                     probes += 1
                 elif used < retries:
                     used += 1

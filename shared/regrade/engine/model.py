@@ -1,89 +1,121 @@
 """What flows through the pipeline. All of it is stored, so all of it is JSON."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Self
 
 from msgspec import Struct, field
+from typing_extensions import TypeVar
 
 Status = Literal["passed", "failed", "errored", "skipped"]
-Category = Literal["errors", "network_errors", "feedback_warnings", "parsing_warnings", "warnings"]
-CATEGORIES: tuple[Category, ...] = (
-    "errors",
-    "network_errors",
-    "feedback_warnings",
-    "parsing_warnings",
-)
-"""The categories of a grader replay. Other suites may also use plain `warnings`."""
+
+# A suite's own types. It names them in `Suite.types`, and gets them back from the engine.
+RequestT = TypeVar("RequestT", default=Any)
+ExpectedT = TypeVar("ExpectedT", default=Any)
+ReplyT = TypeVar("ReplyT", default=Any)
 
 
-class Record(Struct, array_like=True, gc=False):
+class Record(Struct, Generic[ExpectedT], array_like=True, omit_defaults=True, gc=False):
     """The unit that is counted. Its id is unique in a run and stable between runs."""
 
     id: str
-    expected: Any = None
+    expected: ExpectedT = None  # type: ignore[assignment]
     source: str = ""
     """Where it came from: a response area, a model, a service."""
+    twins: tuple[str, ...] = ()
+    """The ids of records that differ from this one in nothing else. They share its outcome."""
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.twins)
 
 
-class Job(Struct, omit_defaults=True, gc=False):
+class Job(Struct, Generic[RequestT, ExpectedT], omit_defaults=True, gc=False):
     """One request to the target, and every record that is judged on its reply."""
 
-    request: Any
-    records: list[Record]
+    request: RequestT
+    records: list[Record[ExpectedT]]
     key: str = ""
     """Names the request, the same in every run."""
     facets: dict[str, str] = {}
     """Traits of the request by which failures are grouped, such as its parameter set."""
     skip: str = ""
     """A reason not to send it: its records are skipped."""
+    fault: str = ""
+    """A reason why it cannot be sent: its records are errored."""
+    repeat: bool = False
+    """An earlier job of the run has the same request."""
 
 
 class Finding(Struct, omit_defaults=True, gc=False):
-    category: Category
+    """Something to say about a record."""
+
+    category: str
+    """What it is counted under: `errors`, `network_errors`, `warnings`, or the suite's own."""
     type: str
     message: str
     details: dict[str, Any] = {}
 
 
-class Outcome(Struct, omit_defaults=True, gc=False):
-    """The judgement of one record. The engine fills in `id`, `source` and `expected`."""
+class Outcome(Struct, Generic[ExpectedT], omit_defaults=True, gc=False):
+    """The judgement of a record and its twins. The engine fills in the last four fields."""
 
     status: Status
     findings: tuple[Finding, ...] = ()
     reason: str = ""
     """Why it was skipped."""
     labels: tuple[str, ...] = ()
-    """Counted in the run's tally: `flaky`, `accepted`."""
+    """Words of the suite's own, which the run's tally counts."""
     measurements: dict[str, float] | None = None
     id: str = ""
     source: str = ""
-    expected: Any = None
+    expected: ExpectedT | None = None
     """Kept when the request and reply are."""
+    twins: tuple[str, ...] = ()
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.twins)
+
+    @property
+    def records(self) -> int:
+        return 1 + len(self.twins)
 
     @property
     def plain_pass(self) -> bool:
         return self.status == "passed" and not (self.findings or self.labels or self.measurements)
 
 
-class Result(Struct, omit_defaults=True, gc=False):
+class Result(Struct, Generic[RequestT, ExpectedT, ReplyT], omit_defaults=True, gc=False):
     """A job, done. Request and reply are dropped when all its outcomes are plain passes."""
 
-    outcomes: list[Outcome]
+    outcomes: list[Outcome[ExpectedT]]
     key: str = ""
     facets: dict[str, str] = {}
     ms: float | None = None
-    request: Any = None
-    reply: Any = None
+    request: RequestT | None = None
+    reply: ReplyT | None = None
+    repeat: bool = False
+    other_ms: dict[str, float] | None = None
+
+    def has(self, status: Status) -> bool:
+        """Whether any of its records ended so."""
+        return any(outcome.status == status for outcome in self.outcomes)
 
 
 class Tally(Struct):
+    """Counts of records, and of the jobs that they came in."""
+
     jobs: int = 0
     passed: int = 0
     failed: int = 0
     errored: int = 0
     skipped: int = 0
     counts: dict[str, int] = field(default_factory=dict)
-    """Findings by category, and outcomes by label."""
+    """Findings by category, and records by label."""
+    requests: int = 0
+    """Distinct ones, as are the next two."""
+    failed_requests: int = 0
+    errored_requests: int = 0
 
     @property
     def records(self) -> int:
@@ -97,22 +129,33 @@ class Tally(Struct):
         return tally
 
     def count(self, result: Result) -> None:
-        self.jobs += 1
+        """Add one result."""
+        failed, errored = self.failed, self.errored
         for outcome in result.outcomes:
-            setattr(self, outcome.status, getattr(self, outcome.status) + 1)
+            records = outcome.records
+            setattr(self, outcome.status, getattr(self, outcome.status) + records)
             for finding in outcome.findings:
-                self.counts[finding.category] = self.counts.get(finding.category, 0) + 1
+                self.counts[finding.category] = self.counts.get(finding.category, 0) + records
             for label in outcome.labels:
-                self.counts[label] = self.counts.get(label, 0) + 1
+                self.counts[label] = self.counts.get(label, 0) + records
+        self.jobs += 1
+        if result.repeat:
+            return
+        self.requests += 1
+        if self.failed > failed:
+            self.failed_requests += 1
+        if self.errored > errored:
+            self.errored_requests += 1
 
     def add(self, other: "Tally") -> None:
-        self.jobs += other.jobs
-        self.passed += other.passed
-        self.failed += other.failed
-        self.errored += other.errored
-        self.skipped += other.skipped
+        """Add another tally."""
+        for name in COUNTERS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
         for name, count in other.counts.items():
             self.counts[name] = self.counts.get(name, 0) + count
+
+
+COUNTERS = tuple(name for name in Tally.__struct_fields__ if name != "counts")
 
 
 class Commit(Struct):

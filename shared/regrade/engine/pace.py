@@ -12,7 +12,7 @@ class Pace:
 
     def __init__(self, interval: float = 0.0, wait_first: bool = False) -> None:
         self._interval = interval
-        self._not_before = time.monotonic() + interval * wait_first
+        self._not_before = time.monotonic() + (interval if wait_first else 0.0)
         self._turn = asyncio.Lock()
 
     async def enter(self) -> None:
@@ -25,8 +25,8 @@ class Pace:
     def leave(self, seconds: float, overloaded: bool) -> None:
         pass
 
-    def take_blame(self, wait: float, rate_limited: bool) -> bool:
-        """Told of a refusal. True if our own probing caused it, so that it costs no retry."""
+    def caused_refusal(self, wait: float, rate_limited: bool) -> bool:
+        """Whether our own probing caused a refusal, which then costs the record no retry."""
         return False
 
 
@@ -61,7 +61,7 @@ class AdaptivePace(Pace):
             self.limit.answered(seconds)
         self._admit()
 
-    def take_blame(self, wait: float, rate_limited: bool) -> bool:
+    def caused_refusal(self, wait: float, rate_limited: bool) -> bool:
         if self.limit.value == 1 and rate_limited:
             # Even one at a time is too fast, so every lane waits.
             self._not_before = max(self._not_before, time.monotonic() + wait)

@@ -3,7 +3,7 @@
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,7 +32,20 @@ def sample_folder(run: Run) -> str:
     return f"{run.folder}/sample"
 
 
+def with_unique_ids(jobs: Iterable[Job]) -> Iterator[Job]:
+    """Pass the jobs on, and refuse an id that is used twice: one outcome would hide the other."""
+    seen: set[str] = set()
+    for job in jobs:
+        for record in job.records:
+            for record_id in record.ids:
+                if record_id in seen:
+                    raise UsageError(f"the id {record_id!r:.80} is used twice")
+                seen.add(record_id)
+        yield job
+
+
 def save(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
+    """Write the sample to the run's folder."""
     plan = Plan(f"{sample_folder(run)}/{run.attempt}.jsonl", jobs=0, records=0, lanes=lanes)
     encode = msgspec.json.Encoder().encode
     with files.write(plan.file) as stream:
@@ -44,7 +57,7 @@ def save(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
                 raise UsageError(f"record {job.records[0].id} is over {MAX_JOB_BYTES:,} bytes")
             stream.write(line + b"\n")
             plan.jobs += 1
-            plan.records += len(job.records)
+            plan.records += sum(1 + len(record.twins) for record in job.records)
     return plan
 
 
@@ -54,9 +67,8 @@ def batches(
     """What is left of each batch, given the size of the commit at each `first`."""
     with files.read(plan.file) as stream:
         sizes = array("I", (len(line) for line in stream if line.endswith(b"\n")))
-    damaged = StorageError(f"The saved sample of run {run.id} is damaged; start a new run.")
     if len(sizes) != plan.jobs:
-        raise damaged
+        raise _damaged(run)
     cuts = list(_cut(sizes, plan.lanes))
     lane_jobs: Counter[int] = Counter()
     for cut in cuts:
@@ -68,11 +80,47 @@ def batches(
             while first < end and first in committed:
                 first += committed[first]
             if first < end:
-                try:
-                    jobs = [_decode_job(line) for line in lines[first - cut.first :]]
-                except msgspec.DecodeError:
-                    raise damaged from None
+                jobs = _decoded(lines[first - cut.first :], run)
                 yield Batch(run.id, run.attempt, cut.lane, lane_jobs[cut.lane], first, jobs, access)
+
+
+def jobs_at(files: Files, run: Run, plan: Plan, numbers: Collection[int]) -> dict[int, Job]:
+    """Some of the saved jobs, by their place in the sample."""
+    with files.read(plan.file) as stream:
+        lines = {number: line for number, line in enumerate(stream) if number in numbers}
+    if len(lines) != len(numbers):
+        raise _damaged(run)
+    return dict(zip(lines, _decoded(lines.values(), run), strict=True))
+
+
+def jobs_not_run(files: Files, run: Run, committed: Iterable[range]) -> Iterator[Job]:
+    """The saved jobs whose places lie in none of these ranges."""
+    if run.plan is None:
+        raise UsageError(f"Run {run.id} ended before it had a sample; start a new run.")
+    done = bytearray(run.plan.jobs)
+    for places in committed:
+        done[places.start : places.stop] = b"\1" * len(places)
+    try:
+        with files.read(run.plan.file) as stream:
+            for is_done, line in zip(done, stream, strict=True):
+                if not is_done:
+                    yield _decode_job(line)
+    except (StorageError, ValueError):
+        raise UsageError(
+            f"Run {run.id} did not finish, and the sample that says what it left out is not here."
+            " Do this where the run was made, or start a new run."
+        ) from None
+
+
+def _decoded(lines: Iterable[bytes], run: Run) -> list[Job]:
+    try:
+        return [_decode_job(line) for line in lines]
+    except msgspec.DecodeError:
+        raise _damaged(run) from None
+
+
+def _damaged(run: Run) -> StorageError:
+    return StorageError(f"The saved sample of run {run.id} is damaged; start a new run.")
 
 
 def _cut(sizes: Sequence[int], lanes: int) -> Iterator[_Cut]:

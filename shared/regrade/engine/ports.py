@@ -18,6 +18,18 @@ class Ledger(Struct):
 
     entries: dict[str, dict[str, Any]] = {}
     updated_at: datetime | None = None
+    unconfirmed: str = ""
+    """Why other entries than these may be in force."""
+
+
+def newest_entries(*ledgers: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Merge ledgers' entries. Of two with one key, the one made later stands."""
+    merged: dict[str, dict[str, Any]] = {}
+    for entries in ledgers:
+        for key, entry in entries.items():
+            if key not in merged or entry.get("when", "") >= merged[key].get("when", ""):
+                merged[key] = entry
+    return merged
 
 
 class Progress(Struct):
@@ -25,22 +37,34 @@ class Progress(Struct):
     last_commit_at: datetime | None = None
 
 
-class Store(Protocol):
-    def create_run(self, run: Run) -> bool:
-        """False, and nothing written, if the id is taken."""
+class Reader(Protocol):
+    """Reads earlier runs and decisions."""
 
     def run(self, run_id: str) -> Run | None: ...
+
+    def runs(
+        self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
+    ) -> Iterator[Run]:
+        """Newest first. `open_only` keeps those that are not `finished`."""
+
+    def commits(self, run_id: str) -> Iterator[Commit]:
+        """In order of `first`, streamed."""
+
+    def progress(self, run_id: str, lane: int | None = None) -> Progress:
+        """Committed work, in one lane or in all."""
+
+    def ledger(self, kind: LedgerKind, subject: str) -> Ledger: ...
+
+
+class Store(Reader, Protocol):
+    def create_run(self, run: Run) -> bool:
+        """False, and nothing written, if the id is taken."""
 
     def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run | None:
         """Apply `change` atomically and return the run that then stands, or None if it is gone.
 
         `change` returns None to leave the run alone, and may be called more than once.
         """
-
-    def runs(
-        self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
-    ) -> Iterator[Run]:
-        """Newest first. `open_only` keeps those that are not `finished`."""
 
     def delete_run(self, run_id: str) -> None: ...
 
@@ -52,14 +76,6 @@ class Store(Protocol):
 
     def committed(self, run_id: str, first: int) -> int | None:
         """The number of jobs in the commit that starts at `first`."""
-
-    def commits(self, run_id: str) -> Iterator[Commit]:
-        """In order of `first`, streamed."""
-
-    def progress(self, run_id: str, lane: int | None = None) -> Progress:
-        """Committed work, in one lane or in all."""
-
-    def ledger(self, kind: LedgerKind, subject: str) -> Ledger: ...
 
     def amend_ledger(
         self,

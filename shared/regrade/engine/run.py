@@ -8,16 +8,18 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from regrade.engine.access import Access, EndpointNote
 from regrade.engine.model import Job, Tally
 from regrade.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of stored runs and of messages. Version 1 differs as docs/formats.md says."""
 
 RunStatus = Literal["sampling", "running", "reporting", "completed", "incomplete"]
-Verdict = Literal["passed", "failed", "no_verdict"]
+Verdict = Literal["passed", "failed", "no_verdict", "completed"]
+"""`completed` is for a run with no gate, in which every record was judged."""
 StopKind = Literal["error_threshold", "interrupted", "cancelled", "overdue", "fault"]
 
 
@@ -35,13 +37,13 @@ class Stop(Struct):
     message: str
 
 
-class Closing(Struct):
-    """The totals and the gate's decision, fixed before any report is written."""
+class Conclusion(Struct):
+    """The totals, which are fixed before any report is written, and then the gate's decision."""
 
     tally: Tally
     not_run: int
-    verdict: Verdict
-    reason: str
+    verdict: Verdict = "no_verdict"
+    reason: str = "The run was not concluded."
     gaps: list[tuple[int, int]] = []
     """Ranges of jobs, end excluded, that had no commit. One that arrives later is not counted."""
 
@@ -73,18 +75,41 @@ class Run(Struct, kw_only=True):
     caveats: list[str] = []
     """Sentences that every report shows beside the verdict."""
     stop: Stop | None = None
-    closing: Closing | None = None
+    conclusion: Conclusion | None = field(default=None, name="closing")
+    analysis: Any = None
+    """What `Suite.analyse` found."""
+    expires_at: datetime | None = None
+    """When the store may begin to delete it."""
+    stays_local: bool = False
+    """It is never copied to Firestore."""
     reports: list[str] = []
     """Names of the files under `folder`."""
     format_version: int
+
+    def __post_init__(self) -> None:
+        if self.format_version == 1:
+            _migrate(self)
 
     @property
     def finished(self) -> bool:
         return self.status in ("completed", "incomplete")
 
     @property
+    def threshold(self) -> float:
+        threshold: float = self.settings.get("pass_threshold", 100.0)
+        return threshold
+
+    @property
     def folder(self) -> str:
         return run_folder(self.id)
+
+
+def _migrate(run: Run) -> None:
+    """Version 1 called an ungated run passed, and noted unread acceptances only in words."""
+    if run.suite == "classroom" and run.conclusion and run.conclusion.verdict == "passed":
+        run.conclusion.verdict = "completed"
+    if any(each.startswith("Firestore could not be read, so acceptances") for each in run.caveats):
+        run.notes["acceptances_unconfirmed"] = "Firestore could not be read"
 
 
 class Batch(Struct):
@@ -109,9 +134,10 @@ def now() -> datetime:
 
 
 def checked_run_id(run_id: str) -> str:
-    """An id names a folder and a Firestore document."""
+    """Refuse an id that could not name a folder and a Firestore document."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
-        raise UsageError(f"run id: expected up to 100 letters, digits, _, . or -, got {run_id!r}")
+        # Not repeated: what stands here by mistake is often a URL, which is a secret.
+        raise UsageError("run id: expected up to 100 letters, digits, _, . or -")
     return run_id
 
 

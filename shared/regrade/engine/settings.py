@@ -1,24 +1,29 @@
 """Settings are declared once, as typed fields. Flags and HTTP keys are derived from them."""
 
-import math
 import re
-from collections.abc import Mapping
-from decimal import Decimal
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import date
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, inspect
 
 from regrade.errors import UsageError
+from regrade.inputs.spelling import did_you_mean
 
 AUTO_CEILING = 128
 MAX_CONCURRENCY = 1024
 
+_SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
-def about(text: str, *, env: str = "", expects: str = "") -> Meta:
+
+def about(
+    text: str, *, env: str = "", expects: str = "", metavar: str = "", aliases: tuple[str, ...] = ()
+) -> Meta:
     """Describe a field: its help, the variable that gives its default, and its valid values."""
-    return Meta(description=text, extra={"env": env, "expects": expects})
+    extra = {"env": env, "expects": expects, "metavar": metavar, "aliases": aliases}
+    return Meta(description=text, extra=extra)
 
 
 Concurrency = Annotated[
@@ -29,8 +34,9 @@ Concurrency = Annotated[
         expects=f"a whole number from 1 to {MAX_CONCURRENCY}, or auto",
     ),
 ]
+ErrorLimit = Annotated[int, Meta(ge=1)] | Annotated[float, Meta(ge=0, le=1)] | None
 ErrorThreshold = Annotated[
-    Annotated[int, Meta(ge=1)] | Annotated[float, Meta(ge=0, le=1)],
+    ErrorLimit,
     about(
         "stop once this many records have failed, or errored; a value with a decimal point is a"
         " fraction of the sample, so 1.0 never stops early",
@@ -74,18 +80,12 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     def lanes(self) -> int:
         return AUTO_CEILING if self.max_concurrency == "auto" else self.max_concurrency
 
-    def error_limit(self, sampled: int) -> int:
-        threshold = self.max_error_threshold
-        if isinstance(threshold, int):
-            return threshold
-        return max(1, math.ceil(Decimal(repr(threshold)) * sampled))
-
 
 S = TypeVar("S", bound=Struct)
 
 
-def field_help(annotation: Any) -> dict[str, str]:
-    """What `about` said of a field: `description`, `env` and `expects`."""
+def field_help(annotation: Any) -> dict[str, Any]:
+    """What `about` said of a field: `description`, and its keywords."""
     for meta in getattr(annotation, "__metadata__", ()):
         if isinstance(meta, Meta) and meta.description:
             return {"description": meta.description, **(meta.extra or {})}
@@ -106,30 +106,78 @@ def validate(values: Mapping[str, Any], kind: type[S]) -> S:
             raise UsageError(problem) from None
         name = re.split(r"[`.\[]", path)[0]
         expects = field_help(fields[name].type).get("expects")
-        detail = f"expected {expects}, got {values[name]!r:.80}" if expects else problem
+        detail = f"expected {expects}, got {_shown(values[name])}" if expects else problem
         raise UsageError(f"{name}: {detail}") from None
 
 
+def _shown(value: Any) -> str:
+    # A URL that ended up under the wrong flag is still a secret.
+    return "a URL" if "://" in repr(value) else f"{value!r:.80}"
+
+
 def typed(value: Any, annotation: Any) -> Any:
-    """Text as a number, for a field that takes no text. `1` and `1.0` stay different."""
-    if isinstance(value, str) and not _takes_text(inspect.type_info(annotation)):
-        for number in (int, float):
-            try:
-                return number(value)
-            except ValueError:
-                continue
+    """Turn what a flag, a variable or a caller gave into the JSON that the field takes.
+
+    What cannot be turned is left for `validate` to refuse. `1` and `1.0` stay different.
+    """
+    return _typed(value, kinds_of(annotation))
+
+
+def kinds_of(annotation: Any) -> list[inspect.Type]:
+    """The alternatives of a field's type."""
+    return _alternatives(inspect.type_info(annotation))
+
+
+def _alternatives(kind: inspect.Type) -> list[inspect.Type]:
+    if isinstance(kind, inspect.Metadata):
+        return _alternatives(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return [each for member in kind.types for each in _alternatives(member)]
+    return [kind]
+
+
+def _typed(value: Any, kinds: list[inspect.Type]) -> Any:
+    if hasattr(value, "__fspath__"):
+        value = value.__fspath__()
+    if isinstance(value, date):
+        value = value.isoformat()
+    lists = [kind for kind in kinds if isinstance(kind, inspect.CollectionType)]
+    if lists and isinstance(value, list | tuple | str):
+        items = [value] if isinstance(value, str) else value
+        return [_typed(item, _alternatives(lists[0].item_type)) for item in items]
+    if not isinstance(value, str) or any(_takes(kind, value) for kind in kinds):
+        return value
+    if any(isinstance(kind, inspect.BoolType) for kind in kinds):
+        return _SWITCHES.get(value.strip().lower(), value)
+    for read in (int, float, msgspec.json.decode):
+        with suppress(ValueError, RecursionError):
+            return read(value)
     return value
 
 
-def _takes_text(kind: inspect.Type) -> bool:
-    if isinstance(kind, inspect.Metadata):
-        return _takes_text(kind.type)
-    if isinstance(kind, inspect.UnionType):
-        return any(map(_takes_text, kind.types))
-    return isinstance(kind, inspect.StrType)
+def _takes(kind: inspect.Type, text: str) -> bool:
+    if isinstance(kind, inspect.LiteralType):
+        return text in kind.values
+    return isinstance(kind, inspect.StrType | inspect.AnyType)
 
 
-def did_you_mean(name: str, known: list[str]) -> str:
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = [by_folded[match] for match in get_close_matches(name.casefold(), by_folded)]
-    return f"; did you mean {' or '.join(nearest)}?" if nearest else ""
+def key_value_pairs(given: Iterable[str], flag: str) -> list[tuple[str, str]]:
+    """The values of a repeatable KEY=VALUE flag, split at the first `=`."""
+    pairs = []
+    for text in given:
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise UsageError(f"{flag}: expected KEY=VALUE")
+        pairs.append((key, value))
+    return pairs
+
+
+def json_values(given: Iterable[str] | dict[str, Any], flag: str) -> dict[str, Any]:
+    """A repeatable KEY=VALUE flag whose values are JSON, or else text."""
+    if isinstance(given, dict):
+        return given
+    values: dict[str, Any] = dict(key_value_pairs(given, flag))
+    for key, text in values.items():
+        with suppress(ValueError, RecursionError):
+            values[key] = msgspec.json.decode(text)
+    return values

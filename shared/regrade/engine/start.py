@@ -1,7 +1,5 @@
 """Start: create a run, sample its records and publish them. Also resume and stop."""
 
-import socket
-import ssl
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,35 +8,25 @@ import msgspec
 from msgspec.structs import replace
 
 from regrade.engine import plan as plans
-from regrade.engine.access import (
-    Access,
-    Endpoint,
-    EndpointNote,
-    Scrubber,
-    check_endpoint,
-    note,
-    redact,
-)
+from regrade.engine.access import Access, EndpointNote, check_endpoint, note
 from regrade.engine.http import Http
+from regrade.engine.ports import Reader
+from regrade.engine.reach import check_reachable
+from regrade.engine.recheck import check_same_target
+from regrade.engine.roles import DeclaredAccess
 from regrade.engine.run import FORMAT_VERSION, Run, Stop, checked_run_id, new_run_id, now
+from regrade.engine.scrubbing import Scrubber
 from regrade.engine.services import Services
-from regrade.engine.suite import Sampling, Suite
+from regrade.engine.suite import Sampler, Sampling, Suite
 from regrade.errors import RegradeError, UsageError
 
-CONNECT_SECONDS = 5.0
 
-
-def start(
-    services: Services,
-    suite: Suite[Any],
-    access: Access,
-    run_id: str | None = None,
-    trigger: str = "cli",
+def new_run(
+    suite: Suite[Any], access: Access, run_id: str | None = None, trigger: str = "cli"
 ) -> Run:
-    """If `run_id` exists already, return that run and do nothing else."""
-    _check(services, access)
+    """A run of the suite that has not been stored yet."""
     run_id = checked_run_id(run_id) if run_id else new_run_id()
-    run = Run(
+    return Run(
         id=run_id,
         suite=suite.name,
         subject=suite.subject,
@@ -47,12 +35,20 @@ def start(
         settings=msgspec.to_builtins(suite.settings),
         endpoints={role: note(endpoint, run_id) for role, endpoint in access.items()},
         trigger=trigger,
+        stays_local=not suite.may_leave_machine,
         format_version=FORMAT_VERSION,
     )
+
+
+def start(
+    services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler | None = None
+) -> Run:
+    """Store a new run, sample it and publish its batches. If its id is taken, return that run."""
+    _check_hosts(services, access)
     if not services.store.create_run(run):
-        return get_run(services, run_id)
+        return get_run(services.store, run.id)
     try:
-        return _launch(services, suite, run, access)
+        return _launch(services, suite, run, access, sampler or suite.sample)
     except UsageError:
         delete(services, run)
         raise
@@ -60,42 +56,29 @@ def start(
 
 def resume(services: Services, run_id: str, access: Access, new_endpoint: bool = False) -> Run:
     """Publish whatever has no outcome yet."""
-    run = get_run(services, run_id)
+    run = get_run(services.store, run_id)
     if run.status == "completed":
         raise UsageError(f"Run {run_id} is complete; there is nothing to resume.")
-    _check(services, access)
+    suite = services.suite_of(run)
+    _check_hosts(services, access)
     notes = {role: note(endpoint, run_id) for role, endpoint in access.items()}
     _check_same_endpoints(run, notes, new_endpoint)
-
-    def reopen(run: Run) -> Run | None:
-        if run.status == "completed":
-            return None
-        settings, caveats = run.settings, run.caveats
-        if run.stop and run.stop.kind == "error_threshold":
-            settings = {**settings, "max_error_threshold": 1.0}
-        if any(notes[role].fingerprint != old.fingerprint for role, old in run.endpoints.items()):
-            caveats = [*caveats, "The endpoint changed when this run was resumed."]
-        return replace(
-            run,
-            status="running" if run.plan else "sampling",
-            attempt=run.attempt + 1,
-            endpoints=notes,
-            settings=settings,
-            caveats=caveats,
-            stop=None,
-            closing=None,
-            reports=[],
-        )
-
-    run = change_run(services, run_id, reopen)
-    return run if run.finished else _launch(services, services.suite_of(run), run, access)
+    if suite.rechecks:
+        for endpoint in access.values():
+            check_reachable(endpoint)
+        check_same_target(services, suite, run, access)
+    run = change_run(services, run_id, lambda current: _reopened(current, notes))
+    if run.finished:
+        return run
+    suite = services.suite_of(run)
+    return _launch(services, suite, run, access, suite.sample)
 
 
 def stop(services: Services, run_id: str, why: Stop, attempt: int | None = None) -> Run:
     """Let no more work begin, and have the run closed. The first reason given stands."""
 
     def mark(run: Run) -> Run | None:
-        too_late = run.stop or run.closing or attempt not in (None, run.attempt)
+        too_late = run.stop or run.conclusion or attempt not in (None, run.attempt)
         return None if too_late else replace(run, stop=why)
 
     run = change_run(services, run_id, mark)
@@ -104,20 +87,33 @@ def stop(services: Services, run_id: str, why: Stop, attempt: int | None = None)
 
 
 def delete(services: Services, run: Run) -> None:
+    """Remove the run, its outcomes and its files."""
     services.files.delete(run.folder)
     services.store.delete_run(run.id)
 
 
-def get_run(services: Services, run_id: str) -> Run:
-    return _found(services.store.run(run_id), run_id)
+def get_run(store: Reader, run_id: str) -> Run:
+    """The run with this id, or a `UsageError`."""
+    return _found(store.run(checked_run_id(run_id)), run_id)
 
 
 def change_run(services: Services, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+    """Apply `change` atomically, unless it returns None, and give the run that then stands."""
+
     def stamped(run: Run) -> Run | None:
         changed = change(run)
         return changed and replace(changed, updated_at=now())
 
     return _found(services.store.update_run(run_id, stamped), run_id)
+
+
+def new_sampling(services: Services, suite: Suite[Any], access: Access) -> Sampling:
+    """What a suite needs to draw a sample."""
+
+    def http() -> Http:
+        return Http(suite.settings, allowed_hosts=services.allowed_hosts)
+
+    return Sampling(services.reader, services.files, DeclaredAccess(access, suite.roles), http)
 
 
 def _found(run: Run | None, run_id: str) -> Run:
@@ -126,21 +122,46 @@ def _found(run: Run | None, run_id: str) -> Run:
     return run
 
 
-def _launch(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
+def _reopened(run: Run, notes: dict[str, EndpointNote]) -> Run | None:
+    if run.status == "completed":
+        return None
+    settings, caveats = run.settings, run.caveats
+    if run.stop and run.stop.kind == "error_threshold":
+        settings = {**settings, "max_error_threshold": 1.0}
+    if any(notes[role].fingerprint != old.fingerprint for role, old in run.endpoints.items()):
+        caveats = [*caveats, "The endpoint changed when this run was resumed."]
+    return replace(
+        run,
+        status="running" if run.plan else "sampling",
+        attempt=run.attempt + 1,
+        endpoints=notes,
+        settings=settings,
+        caveats=caveats,
+        stop=None,
+        conclusion=None,
+        analysis=None,
+        reports=[],
+        format_version=FORMAT_VERSION,
+    )
+
+
+def _launch(
+    services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler
+) -> Run:
     attempt = run.attempt
     try:
         committed = {}
         if run.plan:
-            committed = {c.first: c.tally.jobs for c in services.store.commits(run.id)}
+            committed = {each.first: each.tally.jobs for each in services.store.commits(run.id)}
         else:
-            run = _sample(services, suite, run, access)
+            run = _sample(services, suite, run, access, sampler)
         if run.plan is None or run.stop or run.attempt != attempt:
             return run
         if sum(committed.values()) >= run.plan.jobs:
             services.queue.finished(run.id)
             return run
         for endpoint in access.values():
-            _check_reachable(endpoint)
+            check_reachable(endpoint)
         services.queue.publish(plans.batches(services.files, run, run.plan, access, committed))
     except UsageError:
         raise
@@ -149,12 +170,15 @@ def _launch(services: Services, suite: Suite[Any], run: Run, access: Access) -> 
     return run
 
 
-def _sample(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
-    def http() -> Http:
-        return Http(suite.settings, allowed_hosts=services.allowed_hosts)
-
-    sampling = Sampling(services.store, access, http, caveats=list(run.caveats))
-    plan = plans.save(suite.sample(sampling), services.files, run, suite.settings.lanes)
+def _sample(
+    services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler
+) -> Run:
+    sampling = new_sampling(services, suite, access)
+    sampling.caveats += run.caveats
+    jobs = sampler(sampling)
+    if not suite.checks_ids:
+        jobs = plans.with_unique_ids(jobs)
+    plan = plans.save(jobs, services.files, run, suite.settings.lanes)
 
     def planned(current: Run) -> Run | None:
         if current.attempt != run.attempt or current.stop:
@@ -166,7 +190,7 @@ def _sample(services: Services, suite: Suite[Any], run: Run, access: Access) -> 
     return change_run(services, run.id, planned)
 
 
-def _check(services: Services, access: Access) -> None:
+def _check_hosts(services: Services, access: Access) -> None:
     for role, endpoint in access.items():
         name = "endpoint" if role == "target" else f"{role} endpoint"
         check_endpoint(endpoint, name)
@@ -176,7 +200,7 @@ def _check(services: Services, access: Access) -> None:
 
 
 def _check_same_endpoints(run: Run, notes: dict[str, EndpointNote], new_endpoint: bool) -> None:
-    """Outcomes from two graders under one verdict could pass a grader that was half tested."""
+    """Outcomes from two targets under one verdict could pass one that was half tested."""
     for role, old in run.endpoints.items():
         new = notes.get(role)
         if new is None:
@@ -187,19 +211,6 @@ def _check_same_endpoints(run: Run, notes: dict[str, EndpointNote], new_endpoint
                 " version has only moved, add --allow_new_endpoint."
             )
         given = {name.lower() for name in new.header_names}
-        if missing := [name for name in old.header_names if name.lower() not in given]:
+        missing = [name for name in old.header_names if name.lower() not in given]
+        if missing:
             raise UsageError(f"Run {run.id} needs its header again: {', '.join(missing)}.")
-
-
-def _check_reachable(endpoint: Endpoint) -> None:
-    """Say so now, instead of retrying every record."""
-    parts = urlsplit(endpoint.url)
-    secure = parts.scheme == "https"
-    address = (parts.hostname or "", parts.port or (443 if secure else 80))
-    try:
-        with socket.create_connection(address, CONNECT_SECONDS) as connection:
-            if secure:
-                context = ssl.create_default_context()
-                context.wrap_socket(connection, server_hostname=parts.hostname).close()
-    except (OSError, UnicodeError) as error:
-        raise RegradeError(f"Cannot reach {redact(endpoint.url)}: {error}.") from error

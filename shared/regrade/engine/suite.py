@@ -1,17 +1,23 @@
 """The interface of a kind of evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+import msgspec
+from msgspec import Struct
+
 from regrade.engine.access import Access
 from regrade.engine.http import Http
-from regrade.engine.model import Job, Outcome, Record, Result
-from regrade.engine.ports import Store
-from regrade.engine.settings import Settings
+from regrade.engine.model import Finding, Job, Outcome, Record, Result
+from regrade.engine.ports import Files, Reader
+from regrade.engine.roles import TARGET, Role
+from regrade.engine.run import Run
+from regrade.engine.settings import Settings, validate
+from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.inputs.jsontext import as_text
 
@@ -20,9 +26,13 @@ S = TypeVar("S", bound=Settings)
 
 class Reply(NamedTuple):
     data: Any
-    """Anything msgspec can encode. Reports read it back as plain JSON."""
+    """Anything msgspec can encode. Reports read it back as `Suite.types.reply`."""
     ms: float | None = None
     """The target's own latency, without waits and retries."""
+    other_ms: dict[str, float] | None = None
+    """The latency of any other server that was asked, by role."""
+    facets: dict[str, str] | None = None
+    """More facets for the result, which even a plain pass keeps."""
 
 
 class Target(Protocol):
@@ -37,7 +47,8 @@ class Target(Protocol):
 class Sampling:
     """What `Suite.sample` may use, and where it leaves notes for the run."""
 
-    store: Store
+    store: Reader
+    files: Files
     access: Access
     http: Callable[[], Http]
     """For `async with sampling.http() as http`, inside the suite's own `asyncio.run`."""
@@ -45,20 +56,81 @@ class Sampling:
     caveats: list[str] = field(default_factory=list)
 
 
+Sampler = Callable[[Sampling], Iterable[Job]]
+"""Stands in for `Suite.sample`, where the caller has chosen the records."""
+
+
+class NoFlags(Struct):
+    pass
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a user asked of a suite, for `Suite.read_settings`."""
+
+    values: dict[str, Any]
+    """Settings by name, not yet checked."""
+    flags: Any
+    """The suite's `more_flags`, checked."""
+    home: Path
+    """Where this machine keeps runs."""
+    for_cloud: bool
+    local_store: Callable[[], Reader]
+    """This machine's own store, which a cloud run cannot see."""
+    stored_run: Callable[[str], Run]
+    """Finds an earlier run, where the new one will be."""
+    project: Path | None = None
+    """The folder of regrade.toml, if there is one."""
+    from_project: Collection[str] = ()
+    """The flags that it gave."""
+
+    def folder_for(self, flag: str) -> Path:
+        """What a path inside this flag's value is relative to."""
+        return self.project if self.project and flag in self.from_project else Path.cwd()
+
+
 class Suite(ABC, Generic[S]):
     """Any process can rebuild a suite from its stored settings, so it keeps no other state."""
 
     name: ClassVar[str]
     settings_type: type[S]
+    more_flags: ClassVar[type[Struct]] = NoFlags
+    """Flags that are not settings themselves, which `read_settings` turns into some."""
+    roles: ClassVar[tuple[Role, ...]] = (TARGET,)
+    """The servers that a user may name."""
+    file_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that name a file of this machine. They are stored whole; the cloud refuses them."""
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Flags that stand in for each other. One that is given hides the others in regrade.toml."""
     local_only: ClassVar[str] = ""
     """A reason why the cloud must refuse this suite."""
+    may_leave_machine: ClassVar[bool] = True
+    """False if its runs must not even be copied to Firestore."""
     gated: ClassVar[bool] = True
     """False where failures are the product, as a class's marks are: no threshold applies."""
+    checks_ids: ClassVar[bool] = False
+    """True if `sample` already refuses an id that is used twice, which saves the memory."""
+    report_names: ClassVar[tuple[str, ...]] = ()
+    """Files that `files` gives for every run, so that earlier copies of them can be cleared."""
+    excuses: ClassVar[tuple[str, ...]] = ()
+    """Labels of records that were held to something other than their usual expectation."""
+    types: Types = Types()
     keeps_passes: bool = False
     """Store the request and reply of plain passes too."""
+    rechecks: bool = False
+    """Before resuming, ask some answered requests again, and refuse unless `agrees` holds."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+
+    @classmethod
+    def read_settings(cls, order: Order) -> S:
+        """Check what the user asked for, reading any file whose content the run must carry."""
+        return validate(order.values, cls.settings_type)
+
+    def name_run(self, order: Order) -> str | None:
+        """The id that the user's flags give the new run, if they give one."""
+        return None
 
     @property
     @abstractmethod
@@ -73,29 +145,50 @@ class Suite(ABC, Generic[S]):
     def connect(self, access: Access, http: Http) -> AbstractAsyncContextManager[Target]:
         """Open the target. Every lane in the process shares it."""
 
+    def uses(self, role: Role) -> bool:
+        """Whether these settings have a use for the role. If not, its variables are not read."""
+        return True
+
     def access(self, given: Access) -> Access:
-        """Complete the endpoints given on the command line, as with a key in the environment."""
+        """Check and complete the endpoints given, before a run starts or resumes."""
         return given
+
+    def targets(self) -> dict[str, str]:
+        """What is tested, by role, where that is not an endpoint. It must hold no secret."""
+        return {}
 
     def check_for_cloud(self) -> None:
         """Raise a `UsageError` for settings that would read a function's files or run code."""
 
+    def agrees(self, earlier: Result, later: Result) -> bool:
+        """Whether two results of one job could have come from one version of the target."""
+        return [each.status for each in earlier.outcomes] == [e.status for e in later.outcomes]
+
+    def announce(self, result: Result) -> str:
+        """A line to show as soon as this result, which has a failure, is found."""
+        return ""
+
+    def analyse(self, view: RunView) -> Any:
+        """Work out, once, what is costly to find. It is stored as JSON in `Run.analysis`."""
+        return None
+
     def summarise(self, view: RunView) -> Summary:
+        """Say what the run found, and whether anything stands against a pass."""
         return Summary()
 
     def describe(self, result: Result, outcome: Outcome) -> Detail:
-        """Called only for results that kept their request and reply."""
+        """Show one outcome. Called only for results that kept their request and reply."""
         return Detail(
             fields={"Request": as_text(result.request)},
             diff=(as_text(outcome.expected), as_text(result.reply)),
         )
 
-    def finding_fields(self, result: Result, outcome: Outcome) -> dict[str, Any]:
-        """What each of the outcome's findings shows besides its details, when it stands alone."""
-        return {"request_payload": result.request}
+    def finding_fields(self, result: Result, outcome: Outcome, finding: Finding) -> dict[str, Any]:
+        """What a finding shows besides its details, when it stands alone."""
+        return {"request_payload": msgspec.to_builtins(result.request)}
 
-    def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
-        """More files to keep with the run's reports, by relative name."""
+    def files(self, view: RunView) -> Iterable[tuple[str, bytes | Iterable[bytes]]]:
+        """More files to keep with the run's reports, by relative name; whole or in pieces."""
         return ()
 
     def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:

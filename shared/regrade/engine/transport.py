@@ -1,15 +1,18 @@
 """One attempt at one request, through aiohttp."""
 
+import io
 from collections.abc import Mapping
 from functools import lru_cache
 
 import aiohttp
 from yarl import URL
 
-from regrade import __version__
 from regrade.errors import TargetError
+from regrade.version import __version__
 
 CONNECT_SECONDS = 10.0
+# aiohttp sends a stream in pieces, so that other requests are not held up.
+LARGE_BODY_BYTES = 1 << 19
 
 
 class Transport:
@@ -41,7 +44,7 @@ class Transport:
             async with self._session.request(
                 method,
                 url,
-                data=body,
+                data=io.BytesIO(body) if body and len(body) > LARGE_BODY_BYTES else body,
                 headers=headers,
                 allow_redirects=False,
                 middlewares=None if resend else (_only_once,),

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from regrade.engine.model import Outcome, Result
-from regrade.engine.ports import Store
-from regrade.engine.run import Closing, Run
+from regrade.engine import gate
+from regrade.engine.model import Commit, ExpectedT, Outcome, ReplyT, RequestT, Result
+from regrade.engine.ports import Reader
+from regrade.engine.run import Conclusion, Run
+from regrade.engine.types import Types
 
 if TYPE_CHECKING:
     from regrade.engine.suite import Suite
@@ -116,8 +119,8 @@ class Summary(Struct):
     """What `Record.source` is, as a column heading."""
     diff_names: tuple[str, str] = ("Expected", "Actual")
     """Headings for the two sides of `Detail.diff`."""
-    merge_alike: bool = False
-    """Outcomes of one request that differ only in their ids share a row of the page."""
+    settle_command: str = ""
+    """Settles the causes whose ids follow it."""
     csv_commands: list[str] = []
     """Commands that read the page's CSV of ticked rows, which is called `ticked.csv`."""
 
@@ -139,38 +142,50 @@ class Detail(Struct):
 
 
 @dataclass
-class RunView:
+class RunView(Generic[RequestT, ExpectedT, ReplyT]):
     """A closed run. Results are read from the store on each pass, so memory stays flat."""
 
     run: Run
-    closing: Closing
+    conclusion: Conclusion
     suite: "Suite[Any]"
-    store: Store
+    store: Reader
     summary: Summary = field(default_factory=Summary)
 
-    def results(self) -> Iterator[Result]:
-        gaps = iter(self.closing.gaps)
-        gap = next(gaps, None)
-        for commit in self.store.commits(self.run.id):
-            while gap and gap[1] <= commit.first:
-                gap = next(gaps, None)
-            if not gap or commit.first < gap[0]:
-                yield from commit.results
+    @property
+    def pass_rate(self) -> float:
+        totals = self.conclusion
+        return gate.pass_rate(totals.tally.passed, totals.denominator, self.run.threshold)
 
-    def outcomes(self) -> Iterator[tuple[Result, Outcome]]:
+    def results(self) -> Iterator[Result[RequestT, ExpectedT, ReplyT]]:
+        """Every result that the totals count, in the suite's own types."""
+        return counted_results(self.store.commits(self.run.id), self.conclusion, self.suite.types)
+
+    def shared_outcomes(
+        self,
+    ) -> Iterator[tuple[Result[RequestT, ExpectedT, ReplyT], Outcome[ExpectedT]]]:
+        """Each outcome once, with the twins that share it."""
         for result in self.results():
             for outcome in result.outcomes:
                 yield result, outcome
 
+    def outcomes(self) -> Iterator[tuple[Result[RequestT, ExpectedT, ReplyT], Outcome[ExpectedT]]]:
+        """An outcome for each record."""
+        for result, outcome in self.shared_outcomes():
+            if outcome.twins:
+                for record_id in outcome.ids:
+                    yield result, replace(outcome, id=record_id, twins=())
+            else:
+                yield result, outcome
 
-def alike(outcomes: Iterable[Outcome]) -> list[tuple[Outcome, list[str]]]:
-    """Neighbours that differ only in their ids, as the first of them and all the ids."""
-    merged: list[tuple[Outcome, list[str]]] = []
-    previous = None
-    for each in outcomes:
-        same = (each.status, each.source, each.expected, each.labels, each.findings)
-        if same != previous:
-            previous = same
-            merged.append((each, []))
-        merged[-1][1].append(each.id)
-    return merged
+
+def counted_results(
+    commits: Iterable[Commit], totals: Conclusion, types: Types
+) -> Iterator[Result]:
+    """The results in a run's commits, less any that arrived after its totals were fixed."""
+    gaps = iter(totals.gaps)
+    gap = next(gaps, None)
+    for commit in commits:
+        while gap and gap[1] <= commit.first:
+            gap = next(gaps, None)
+        if not gap or commit.first < gap[0]:
+            yield from map(types.result, commit.results)

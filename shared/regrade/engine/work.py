@@ -1,32 +1,37 @@
 """Work: replay a batch, commit its outcomes, and pass on what is left.
 
-Delivery is at least once and counting exactly once. A run has one commit per `first`, and a batch
-only ever starts at a planned cut or where a commit ended, so commits cannot overlap.
+Delivery is at least once and counting exactly once. A run has one commit per `first`, and a commit
+only ever starts at a planned cut or where another ended, so commits cannot overlap.
 """
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from regrade.engine.access import Access, Scrubber
+from regrade.engine.access import Access
 from regrade.engine.http import Http
+from regrade.engine.jobs import JobRunner, open_job_runner
 from regrade.engine.model import Commit, Result, Tally
 from regrade.engine.pace import AdaptivePace, Pace
-from regrade.engine.play import Player
+from regrade.engine.ports import Store
 from regrade.engine.run import Batch, Run, Stop
 from regrade.engine.services import Services
+from regrade.engine.settings import Settings
 from regrade.engine.start import stop
-from regrade.errors import TargetError
+from regrade.engine.stopping import EarlyStop
+from regrade.errors import StorageError, TargetError
 
 MAX_COMMIT_BYTES = 1_000_000
+# A request that outlasts the time for a commit by this factor no longer holds back the others.
+STALLED = 1.2
 
 
 @dataclass(frozen=True)
-class Shift:
+class WorkLimits:
     """How a process takes part in a run."""
 
     commit_seconds: float
@@ -37,73 +42,104 @@ class Shift:
     """False if other processes work the other lanes."""
 
 
+class _Committer:
+    """Stores the results of a batch's jobs, in order."""
+
+    def __init__(self, store: Store, batch: Batch) -> None:
+        self._store, self._batch = store, batch
+        self._overtaken = False
+        self.waiting: list[Result] = []
+        self.done = 0
+        """How many of the batch's jobs have a commit."""
+
+    def commit(self) -> None:
+        if not self.waiting or self._overtaken:
+            return
+        batch, results = self._batch, self.waiting
+        first = batch.first + self.done
+        standing = self._store.commit(
+            Commit(batch.run_id, first, batch.lane, results, Tally.of(results))
+        )
+        # A duplicate delivery came first and ended elsewhere, so our next result would not follow.
+        self._overtaken = standing != len(results)
+        self.done += standing
+        self.waiting = []
+
+    def commit_early(self) -> None:
+        # The commit at the end of the batch tries again, and reports the failure.
+        with suppress(StorageError):
+            self.commit()
+
+
 @dataclass
 class Worker:
     services: Services
-    shift: Shift
-    player: Player
+    limits: WorkLimits
+    jobs: JobRunner
     seen: Tally
     """Every outcome known to this process, committed or not."""
-    error_limit: int
+    early_stop: EarlyStop
+    on_failure: Callable[[Result], None] | None = None
 
     async def work(self, batch: Batch) -> None:
-        """For a batch that `run_wanting` has just let through."""
+        """Work a batch that `run_if_open` has just let through."""
         store, queue = self.services.store, self.services.queue
         done = store.committed(batch.run_id, batch.first)
         if done is None:
-            done = await self._play_and_commit(batch)
-        if too_many := self._too_many():
-            stop(self.services, batch.run_id, Stop("error_threshold", too_many), batch.attempt)
+            done = await self._run_and_commit(batch)
+        why_stop = self.early_stop.reason(self.seen)
+        if why_stop:
+            stop(self.services, batch.run_id, Stop("error_threshold", why_stop), batch.attempt)
         elif done < len(batch.jobs):
             queue.publish([replace(batch, first=batch.first + done, jobs=batch.jobs[done:])])
         elif store.progress(batch.run_id, batch.lane).tally.jobs >= batch.lane_jobs:
             queue.finished(batch.run_id)
 
-    async def _play_and_commit(self, batch: Batch) -> int:
-        results: list[Result] = []
-        done = 0
+    async def _run_and_commit(self, batch: Batch) -> int:
+        committer = _Committer(self.services.store, batch)
+        stalled = asyncio.get_running_loop().call_later(
+            self.limits.commit_seconds * STALLED, committer.commit_early
+        )
         try:
-            async with asyncio.timeout(self.shift.deadline_seconds):
-                await self._play(batch, results)
+            async with asyncio.timeout(self.limits.deadline_seconds):
+                await self._run_jobs(batch, committer)
         except TimeoutError:
             # A job that had the whole deadline to itself would never finish on a later try.
-            if not results:
+            if not committer.waiting and not committer.done:
                 late = TargetError("ConnectionError", "No answer within the worker's deadline.")
-                results.append(self.player.give_up(batch.jobs[0], late)[0])
-                self.seen.count(results[0])
+                self._record(self.jobs.give_up(batch.jobs[0], late).result, committer)
         finally:
             # Also on Ctrl-C, so that resuming repeats only the requests that were in flight.
-            if results:
-                commit = Commit(batch.run_id, batch.first, batch.lane, results, Tally.of(results))
-                done = self.services.store.commit(commit)
-        return done
+            stalled.cancel()
+            committer.commit()
+        return committer.done
 
-    async def _play(self, batch: Batch, results: list[Result]) -> None:
-        until = time.monotonic() + self.shift.commit_seconds
+    async def _run_jobs(self, batch: Batch, committer: _Committer) -> None:
+        until = time.monotonic() + self.limits.commit_seconds
         weight = 0
         for job in batch.jobs:
-            if self._too_many():
+            if self.early_stop.reason(self.seen):
                 return
-            result, size = await self.player.play(job)
-            results.append(result)
-            self.seen.count(result)
-            weight += size
+            result, kept_bytes = await self.jobs.run(job)
+            self._record(result, committer)
+            weight += kept_bytes
             if weight > MAX_COMMIT_BYTES or time.monotonic() >= until:
                 return
 
-    def _too_many(self) -> str:
-        if max(self.seen.failed, self.seen.errored) < self.error_limit:
-            return ""
-        what = "failed" if self.seen.failed >= self.error_limit else "errored"
-        return f"Stopped early at --max_error_threshold: {self.error_limit:,} records {what}."
+    def _record(self, result: Result, committer: _Committer) -> None:
+        committer.waiting.append(result)
+        failed_before = self.seen.failed
+        self.seen.count(result)
+        if self.on_failure and self.seen.failed > failed_before:
+            self.on_failure(result)
 
 
-def run_wanting(services: Services, batch: Batch) -> Run | None:
+def run_if_open(services: Services, batch: Batch) -> Run | None:
     """The batch's run, unless that was stopped, resumed or deleted since the batch was sent."""
     run = services.store.run(batch.run_id)
     if run is None or run.finished or run.attempt != batch.attempt:
         return None
-    if run.stop or run.closing:
+    if run.stop or run.conclusion:
         # Whoever stopped it may have died before saying so.
         services.queue.finished(run.id)
         return None
@@ -112,24 +148,24 @@ def run_wanting(services: Services, batch: Batch) -> Run | None:
 
 @asynccontextmanager
 async def open_worker(
-    services: Services, run: Run, access: Access, shift: Shift
+    services: Services, run: Run, access: Access, limits: WorkLimits
 ) -> AsyncIterator[Worker]:
+    """Connect to the run's target, ready to work its batches."""
     assert run.plan is not None
     suite = services.suite_of(run)
     settings = suite.settings
-    if not shift.all_lanes:
-        # Each lane takes its share of the rate, and waits first because its last batch just ended.
-        pace = Pace(settings.request_delay * run.plan.lanes, wait_first=True)
-    elif settings.max_concurrency == "auto":
-        pace = AdaptivePace(settings.request_delay, ceiling=run.plan.lanes)
-    else:
-        pace = Pace(settings.request_delay)
-    limit = settings.error_limit(run.plan.records)
-    needs_totals = shift.all_lanes or limit < run.plan.records
+    early_stop = EarlyStop(settings.max_error_threshold, run.plan.records)
+    needs_totals = limits.all_lanes or early_stop.possible
     seen = services.store.progress(run.id).tally if needs_totals else Tally()
-    async with (
-        Http(settings, pace, services.allowed_hosts) as http,
-        suite.connect(access, http) as target,
-    ):
-        player = Player(target, Scrubber(access), suite.keeps_passes)
-        yield Worker(services, shift, player, seen, limit)
+    http = Http(settings, _pace(settings, run.plan.lanes, limits), services.allowed_hosts)
+    async with open_job_runner(suite, access, http) as jobs:
+        yield Worker(services, limits, jobs, seen, early_stop)
+
+
+def _pace(settings: Settings, lanes: int, limits: WorkLimits) -> Pace:
+    if not limits.all_lanes:
+        # Each lane takes its share of the rate, and waits first because its last batch just ended.
+        return Pace(settings.request_delay * lanes, wait_first=True)
+    if settings.max_concurrency == "auto":
+        return AdaptivePace(settings.request_delay, ceiling=lanes)
+    return Pace(settings.request_delay)

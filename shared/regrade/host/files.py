@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,16 @@ def private_folder(path: Path) -> Path:
     with storage_errors(path):
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+def keep_out_of_git(folder: Path, patterns: Iterable[str]) -> None:
+    """Give a folder a `.gitignore` if it has none: for all of it, or if it is in use, for these."""
+    ignore = folder / ".gitignore"
+    with storage_errors(folder):
+        if not ignore.exists():
+            in_use = any(folder.iterdir())
+            lines = [f"/{pattern}" for pattern in patterns] if in_use else ["*"]
+            ignore.write_text("\n".join(lines) + "\n")
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 """Foreign JSON: parsed within a nesting limit, and written back in one canonical form."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 100
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 # Numbers keep their spelling, so that 1.10 and 0.1000000000000000001 arrive as they were stored.
 parse_exact = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
@@ -32,6 +35,15 @@ def parse(text: str | bytes) -> Any:
     if len(text) > 2 * MAX_DEPTH:
         check_depth(value)
     return value
+
+
+def parse_reply(body: bytes) -> Any:
+    """`parse`, with U+FFFD for half an emoji, which servers leave when they cut text short."""
+    value = parse(body)
+    if not _SURROGATE_ESCAPE.search(body):
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def check_depth(value: Any) -> None:

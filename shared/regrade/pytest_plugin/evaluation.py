@@ -1,7 +1,7 @@
 """Model evaluations: a test for each row and set of parameters, or for each set with all rows."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,8 +11,8 @@ import pytest
 from regrade.pytest_plugin import session
 
 if TYPE_CHECKING:
-    from regrade.engine.access import Access
-    from regrade.suites.models.completions import CompletionSuite, Input, ParameterSet
+    from regrade.app.results import RunResult
+    from regrade.suites.models.completions import Input, ParameterSet
     from regrade.suites.models.items import Response
 
 POINTWISE, BATCH = "evaluation_row_pointwise", "evaluation_rows_batch"
@@ -74,18 +74,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _evaluation(config: pytest.Config, folder: Path, mark: pytest.Mark) -> _Evaluation:
+    from regrade.app.running import prepare
     from regrade.errors import UsageError
     from regrade.suites.models import completions
 
-    options = dict(zip(("dataset", "completion_params"), mark.args, strict=False)) | dict(
-        mark.kwargs
-    )
+    positional = dict(zip(("dataset", "completion_params"), mark.args, strict=False))
+    options = {**positional, **mark.kwargs}
     if len(mark.args) > 2 or not {"dataset", "completion_params"} <= options.keys():
         raise UsageError("the evaluation marker takes dataset=... and completion_params=...")
     dataset, preprocess = options.pop("dataset"), options.pop("preprocess_fn", None)
     rows = completions.inputs(dataset, folder, preprocess, options.pop("prompt_field", None))
     sets = completions.parameter_sets(options.pop("completion_params"))
-    completions.settings(options, [sets[0].sut], session.home(config))
+    prepare("models", completions.flags(options, [sets[0].sut]), session.options(config))
     runs = config.stash.setdefault(_RUN_OPTIONS, [])
     if options not in runs:
         runs.append(options)
@@ -105,29 +105,26 @@ def evaluation_rows_batch(request: pytest.FixtureRequest) -> list[EvaluationRow]
 
 
 def _rows(request: pytest.FixtureRequest) -> Iterator[EvaluationRow]:
-    import msgspec
-
-    from regrade.suites.models.items import Response
-
     wanted: _Wanted = session.parameter(request, "evaluation")
     for row in wanted.rows:
-        result, outcome = session.outcome_of(
+        record = session.record_of(
             request.config,
             f"evaluation-{wanted.run}",
-            lambda: _prepare(request.session, wanted.run),
+            lambda: _run(request.session, wanted.run),
             wanted.parameters.ask(row).record_id,
         )
-        session.require_answer(row.name, outcome)
-        response = msgspec.convert(result.reply["responses"][0], Response)
+        session.require_answer(row.name, record)
+        response = copy.deepcopy(record.reply.responses[0])
         params = {
             k: v if k == "sut" else copy.deepcopy(v) for k, v in wanted.parameters.given.items()
         }
         yield EvaluationRow(copy.deepcopy(row.data), params, response.completions[0].text, response)
 
 
-def _prepare(tests: pytest.Session, run: int) -> tuple["CompletionSuite", "Access"]:
-    from regrade.engine.access import Endpoint
+def _run(tests: pytest.Session, run: int) -> "RunResult":
+    from regrade.app import running
     from regrade.suites.models import completions
+    from regrade.suites.models.suite import ModelSuite
 
     asks = {
         (ask := wanted.parameters.ask(row)).record_id: ask
@@ -136,8 +133,10 @@ def _prepare(tests: pytest.Session, run: int) -> tuple["CompletionSuite", "Acces
         if wanted.run == run
         for row in wanted.rows
     }
-    options: Mapping[str, Any] = tests.config.stash[_RUN_OPTIONS][run]
     suts = list(dict.fromkeys(ask.sut for ask in asks.values()))
-    settings = completions.settings(options, suts, session.home(tests.config))
-    server = Endpoint(options.get("base_url") or "", dict(options.get("headers") or {}))
-    return completions.CompletionSuite(settings, asks.values()), {"target": server}
+    flags = completions.flags(tests.config.stash[_RUN_OPTIONS][run], suts)
+    options = session.options(tests.config)
+    suite = running.prepare("models", flags, options).suite
+    assert isinstance(suite, ModelSuite)
+    options.sample = completions.sampler(suite, asks.values())
+    return running.start("models", flags, options)

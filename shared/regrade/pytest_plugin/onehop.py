@@ -1,6 +1,5 @@
 """The one-hop tests, for a project to import. Its options exist only where it asks for them."""
 
-import argparse
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -8,9 +7,8 @@ import pytest
 from regrade.pytest_plugin import session
 
 if TYPE_CHECKING:
-    from regrade.engine.access import Access
+    from regrade.app.results import RunResult
     from regrade.suites.onehop.discovery import Found
-    from regrade.suites.onehop.settings import OneHopSettings
     from regrade.suites.onehop.suite import OneHopSuite
 
 _NAME = "onehop"
@@ -20,27 +18,22 @@ _PLAN = pytest.StashKey["_Plan"]()
 
 
 class _Plan(NamedTuple):
-    settings: "OneHopSettings"
-    access: "Access"
+    flags: dict[str, Any]
+    suite: "OneHopSuite"
     found: "Found"
-    run_id: str | None
 
 
 def add_options(parser: pytest.Parser) -> None:
-    """The flags of `regrade onehop`. Import it into conftest.py as `pytest_addoption`."""
-    from regrade.cli.onehop import add_test_flags
+    """Add the flags of `regrade onehop`. Import it into conftest.py as `pytest_addoption`."""
+    from regrade.app.flags import flags_of_suite
+    from regrade.suites.onehop.suite import OneHopSuite
 
     group = parser.getgroup(_NAME, "one-hop tests")
-
-    class Forwarder(argparse.ArgumentParser):
-        def add_argument(self, *flags: str, **options: Any) -> Any:
-            name = flags[0].removeprefix("--")
-            # pytest-timeout has the plain name.
-            flag = f"--{_PREFIX}{name}" if name == "timeout" else flags[0]
-            spellings = dict.fromkeys([flag, flag.replace("_", "-")])
-            group.addoption(*spellings, dest=_PREFIX + name, **options)
-
-    add_test_flags(Forwarder(add_help=False))
+    for flag in flags_of_suite(OneHopSuite):
+        # pytest-timeout has the plain name.
+        name = f"{_PREFIX}timeout" if flag.name == "timeout" else flag.spellings[0]
+        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+        group.addoption(*spellings, dest=_PREFIX + flag.name, default=None, **flag.options)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -50,7 +43,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         plan = _plan(metafunc.config)
         resources = [each for each in plan.found.resources if bool(each.ara) == (fixture == _ARA)]
         params = []
-        for case in cases(resources, plan.settings):
+        for case in cases(resources, plan.suite.settings):
             name = "|".join(filter(None, (case.resource.ara, case.resource.kp)))
             test = f"#{case.check.index}-{case.check.test}" if case.check else ""
             params.append(pytest.param(case.id, id=name + test))
@@ -73,19 +66,27 @@ def _verify(record_id: str | None, request: pytest.FixtureRequest) -> None:
         pytest.skip("no such service is selected")
     plan = _plan(config)
 
-    def prepare() -> tuple["OneHopSuite", "Access"]:
-        from regrade.suites.onehop.suite import OneHopSuite
+    def run() -> "RunResult":
+        from functools import partial
+
+        from regrade.app import running
 
         only = set(filter(None, _selected(request.session)))
-        return OneHopSuite(plan.settings, plan.found, only), plan.access
+        options = session.options(config)
+        options.sample = partial(plan.suite.jobs, plan.found, only)
+        return running.start(_NAME, plan.flags, options)
 
-    _, outcome = session.outcome_of(config, _NAME, prepare, record_id, plan.run_id)
-    if outcome.status == "skipped":
-        if not session.judged_any(config, _NAME):
-            pytest.fail(f"Every test was skipped. This one: {outcome.reason}", pytrace=False)
-        pytest.skip(outcome.reason)
-    if outcome.status != "passed":
-        pytest.fail("\n".join(f"{f.type}: {f.message}" for f in outcome.findings), pytrace=False)
+    record = session.record_of(config, _NAME, run, record_id)
+    result = session.result_of(config, _NAME)
+    if record.status == "skipped":
+        if result.skipped == result.sampled:
+            pytest.fail(f"Every test was skipped. This one: {record.reason}", pytrace=False)
+        pytest.skip(record.reason)
+    if record.status != "passed":
+        pytest.fail("\n".join(f"{f.type}: {f.message}" for f in record.findings), pytrace=False)
+    if not result.failed + result.errored:
+        # No other test would fail, though the run is not green.
+        session.require_checked(config, _NAME)
 
 
 def _selected(tests: pytest.Session) -> list[str | None]:
@@ -107,22 +108,20 @@ def _make_plan(config: pytest.Config) -> _Plan:
 
     import msgspec
 
-    from regrade.cli import onehop
-    from regrade.cli.options import load_env_file
+    from regrade.app import running
     from regrade.engine.http import Http
     from regrade.suites.onehop.discovery import Found, discover
+    from regrade.suites.onehop.suite import OneHopSuite
 
-    load_env_file()
     given = {k: v for k, v in vars(config.option).items() if k.startswith(_PREFIX)}
-    args = argparse.Namespace(**{k.removeprefix(_PREFIX): v for k, v in given.items()})
-    settings = onehop.read_settings(args)
-    access = onehop.read_access(args)
+    flags = {name.removeprefix(_PREFIX): value for name, value in given.items()}
+    suite = running.prepare(_NAME, flags, session.options(config)).suite
+    assert isinstance(suite, OneHopSuite)
 
     async def find() -> bytes:
-        async with Http(settings) as http:
-            return msgspec.json.encode((await discover(settings, http), onehop.read_run_id(args)))
+        async with Http(suite.settings) as http:
+            return msgspec.json.encode(await discover(suite.settings, http))
 
     # Every xdist worker must collect the same tests, whatever the services do meanwhile.
     shared = session.once(config, f"{_NAME}-services", lambda: asyncio.run(find()))
-    found, run_id = msgspec.json.decode(shared, type=tuple[Found, str | None])
-    return _Plan(settings, access, found, run_id)
+    return _Plan(flags, suite, msgspec.json.decode(shared, type=Found))

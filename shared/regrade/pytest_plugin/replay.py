@@ -1,6 +1,6 @@
 """Grader replay: a test for each sampled submission, or one test with all of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -8,14 +8,11 @@ import pytest
 from regrade.pytest_plugin import session
 
 if TYPE_CHECKING:
-    from regrade.engine.access import Access
-    from regrade.engine.model import Job
-    from regrade.engine.suite import Suite
-    from regrade.suites.replay.settings import ReplaySettings
+    from regrade.app.results import Record, RunResult
+    from regrade.app.samples import Sample
 
 POINTWISE, BATCH = "replay_row_pointwise", "replay_rows_batch"
 _REPLAYS = pytest.StashKey[list["_Replay"]]()
-_ACCESS = ("endpoint", "headers", "baseline_endpoint", "baseline_headers")
 
 
 @dataclass
@@ -27,7 +24,7 @@ class ReplayRow:
     """What changed, if anything did."""
     input_data: Any
     """The request that was sent."""
-    recorded_grade: float
+    recorded_grade: float | None
     grade: float | None
     """None if the grader raised an exception, or its reply was malformed."""
     feedback: Any
@@ -36,11 +33,8 @@ class ReplayRow:
 @dataclass(repr=False)
 class _Replay:
     name: str
-    options: dict[str, Any]
-    settings: "ReplaySettings"
-    jobs: list["Job"] = field(default_factory=list)
-    notes: dict[str, Any] = field(default_factory=dict)
-    caveats: list[str] = field(default_factory=list)
+    flags: dict[str, Any]
+    sample: "Sample"
 
 
 @dataclass(repr=False)
@@ -60,13 +54,16 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not (mark := session.marker(metafunc, "replay", POINTWISE, BATCH)):
         return
-    options = dict(zip(["eval_function_name"], mark.args, strict=False)) | dict(mark.kwargs)
-    if options.get("from_file"):
-        options["from_file"] = str(metafunc.definition.path.parent / options["from_file"])
+    positional = dict(zip(["eval_function_name"], mark.args, strict=False))
+    # A fixed seed, so that a failing test can be run again by its id.
+    flags = {"seed": 0.0, "max_error_threshold": 1.0, **positional, **mark.kwargs}
+    for name in ("from_file", "query_file"):
+        if flags.get(name):
+            flags[name] = metafunc.definition.path.parent / flags[name]
     with session.explained():
-        replay = _sampled(metafunc.config, options)
-    name = replay.settings.eval_function_name
-    ids = sorted(record.id for job in replay.jobs for record in job.records)
+        replay = _sampled(metafunc.config, flags)
+    name = flags.get("eval_function_name", "replay")
+    ids = sorted(replay.sample.ids)
     if not ids:
         pytest.fail(f"regrade: nothing was sampled for {name}", pytrace=False)
     if POINTWISE in metafunc.fixturenames:
@@ -76,100 +73,80 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(BATCH, [pytest.param(_Wanted(replay, ids), id=name)], indirect=True)
 
 
-def _sampled(config: pytest.Config, options: dict[str, Any]) -> _Replay:
+def _sampled(config: pytest.Config, flags: dict[str, Any]) -> _Replay:
     import msgspec
 
-    from regrade.engine.model import Job
-    from regrade.engine.settings import validate
-    from regrade.suites.replay.settings import ReplaySettings
+    import regrade
 
     replays = config.stash.setdefault(_REPLAYS, [])
     for replay in replays:
-        if replay.options == options:
+        if replay.flags == flags:
             return replay
-    # A fixed seed, so that a failing test can be run again by its id.
-    values = {"seed": 0.0, "max_error_threshold": 1.0, **options, "keep_passes": True}
-    settings = validate({k: v for k, v in values.items() if k not in _ACCESS}, ReplaySettings)
-    name = f"replay-{len(replays)}"
+    name, home = f"replay-{len(replays)}", session.options(config).home
+
+    def draw() -> bytes:
+        return msgspec.json.encode(regrade.draw("replay", home=home, **flags))
+
     # History grows while workers collect, and they must all collect the same tests.
-    drawn = session.once(config, f"{name}-sample", lambda: _draw(config, settings))
-    jobs, notes, caveats = msgspec.json.decode(drawn, type=tuple[list[Job], Any, Any])
-    replays.append(_Replay(name, options, settings, jobs, notes, caveats))
+    drawn = session.once(config, f"{name}-sample", draw)
+    replays.append(_Replay(name, flags, msgspec.json.decode(drawn, type=regrade.Sample)))
     return replays[-1]
-
-
-def _draw(config: pytest.Config, settings: "ReplaySettings") -> bytes:
-    import msgspec
-
-    from regrade.engine.http import Http
-    from regrade.engine.suite import Sampling
-    from regrade.suites.replay.suite import ReplaySuite
-
-    sampling = Sampling(session.runner(config).services.store, {}, lambda: Http(settings))
-    jobs = list(ReplaySuite(settings).sample(sampling))
-    return msgspec.json.encode((jobs, sampling.notes, sampling.caveats))
 
 
 @pytest.fixture
 def replay_row_pointwise(request: pytest.FixtureRequest) -> ReplayRow:
     """One submission of the `replay` marker's sample, marked again by the grader."""
     rows, reason = _rows(request)
-    if rows:
-        return rows[0]
-    # pytest passes a session in which every test was skipped, though nothing was checked.
-    if session.judged_any(request.config, request.param.replay.name):
+    if not rows:
         pytest.skip(reason)
-    pytest.fail(f"Every submission was skipped: {reason}", pytrace=False)
+    return rows[0]
 
 
 @pytest.fixture
 def replay_rows_batch(request: pytest.FixtureRequest) -> list[ReplayRow]:
     """Every submission of the `replay` marker's sample that can be compared."""
-    rows, reason = _rows(request)
-    return rows or pytest.fail(f"Every submission was skipped: {reason}", pytrace=False)
+    return _rows(request)[0]
 
 
 def _rows(request: pytest.FixtureRequest) -> tuple[list[ReplayRow], str]:
     """The rows that were judged, and why any others were skipped."""
-    import json
-
-    import msgspec
-
-    from regrade.suites.replay.answers import Exchange
-    from regrade.suites.replay.judge import Expected
-
     wanted: _Wanted = session.parameter(request, "replay")
-    replay, rows, reason = wanted.replay, [], ""
+    config, replay = request.config, wanted.replay
+    rows, reason = [], ""
     for each in wanted.ids:
-        result, outcome = session.outcome_of(
-            request.config, replay.name, lambda: _prepare(request.session, replay), each
-        )
-        session.require_answer(each, outcome)
-        if outcome.status == "skipped":
-            reason = outcome.reason
-            continue
-        answer = msgspec.convert(result.reply, Exchange).answer
-        rows.append(
-            ReplayRow(
-                submission_id=each,
-                passed=outcome.status == "passed",
-                message=" ".join(finding.message for finding in outcome.findings),
-                input_data=json.loads(result.request),
-                recorded_grade=Expected(*outcome.expected).grade,
-                grade=answer.points,
-                feedback=answer.feedback,
-            )
-        )
+        record = session.record_of(config, replay.name, lambda: _run(request.session, replay), each)
+        session.require_answer(each, record)
+        if record.status == "skipped":
+            reason = record.reason
+        else:
+            rows.append(_row(record, session.result_of(config, replay.name)))
+    result = session.result_of(config, replay.name)
+    # pytest passes a session in which every test was skipped, though nothing was checked.
+    if result.skipped == result.sampled:
+        pytest.fail(f"Every submission was skipped: {reason}", pytrace=False)
+    session.require_checked(config, replay.name)
     return rows, reason
 
 
-def _prepare(tests: pytest.Session, replay: _Replay) -> tuple["Suite[Any]", "Access"]:
-    from collections.abc import Iterator
+def _row(record: "Record", result: "RunResult") -> ReplayRow:
+    import json
 
-    from msgspec.structs import replace
-
-    from regrade.engine.suite import Sampling
     from regrade.suites.replay.suite import ReplaySuite
+
+    assert result.view and isinstance(result.view.suite, ReplaySuite)
+    return ReplayRow(
+        submission_id=record.id,
+        passed=record.status == "passed",
+        message=" ".join(finding.message for finding in record.findings),
+        input_data=json.loads(result.view.suite.wire.body(record.request)),
+        recorded_grade=record.expected.grade,
+        grade=record.reply.candidate.points,
+        feedback=record.reply.candidate.feedback,
+    )
+
+
+def _run(tests: pytest.Session, replay: _Replay) -> "RunResult":
+    import regrade
 
     chosen = {
         each
@@ -178,32 +155,5 @@ def _prepare(tests: pytest.Session, replay: _Replay) -> tuple["Suite[Any]", "Acc
         if wanted.replay is replay
         for each in wanted.ids
     }
-
-    class Selected(ReplaySuite):
-        def sample(self, sampling: Sampling) -> Iterator["Job"]:
-            sampling.caveats += replay.caveats
-            if len(chosen) < sum(len(job.records) for job in replay.jobs):
-                sampling.caveats.append("Partial: only the tests selected in pytest were replayed.")
-            else:
-                sampling.notes.update(replay.notes)
-            for job in replay.jobs:
-                yield replace(job, records=[each for each in job.records if each.id in chosen])
-
-    return Selected(replay.settings), _access(replay.options)
-
-
-def _access(options: dict[str, Any]) -> "Access":
-    from argparse import Namespace
-
-    from regrade.cli.options import read_endpoints
-
-    def lines(name: str) -> list[str]:
-        return [f"{header}: {value}" for header, value in (options.get(name) or {}).items()]
-
-    flags = Namespace(
-        endpoint=options.get("endpoint"),
-        header=lines("headers"),
-        baseline_endpoint=options.get("baseline_endpoint"),
-        baseline_header=lines("baseline_headers"),
-    )
-    return read_endpoints(flags)
+    flags = {**replay.flags, "keep_passes": True, "home": session.options(tests.config).home}
+    return regrade.run("replay", sample=replay.sample.only(chosen), **flags)

@@ -17,18 +17,16 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from regrade.backends.embedded.runner import Runner
-    from regrade.engine.access import Access
-    from regrade.engine.model import Outcome, Result
-    from regrade.engine.suite import Suite
+    from regrade.app.options import Options
+    from regrade.app.results import Record, RunResult
 
-Outcomes = dict[str, tuple["Result", "Outcome"]]
-"""By record id."""
+Records = dict[str, "Record"]
+"""By id."""
 
 _FOLDER = pytest.StashKey[Path]()
-_RUNS = pytest.StashKey[dict[str, tuple[Outcomes, str]]]()
+_RUNS = pytest.StashKey[dict[str, tuple[Records, "RunResult"]]]()
 _LINES = pytest.StashKey[list[str]]()
-_ENV_LOADED = pytest.StashKey[bool]()
+_HOME = pytest.StashKey[Path]()
 _DONE, _FAILED = b"+", b"-"
 
 
@@ -38,12 +36,6 @@ def marker(metafunc: pytest.Metafunc, name: str, pointwise: str, batch: str) -> 
     mark = metafunc.definition.get_closest_marker(name) if used else None
     if mark and len(used) > 1:
         pytest.fail(f"A test takes {pointwise} or {batch}, not both.", pytrace=False)
-    if mark and _ENV_LOADED not in metafunc.config.stash:
-        from regrade.cli.options import load_env_file
-
-        with explained():
-            load_env_file()
-        metafunc.config.stash[_ENV_LOADED] = True
     return mark
 
 
@@ -54,10 +46,10 @@ def parameter(request: pytest.FixtureRequest, marker_name: str) -> Any:
     return request.param
 
 
-def require_answer(name: str, outcome: "Outcome") -> None:
+def require_answer(name: str, record: "Record") -> None:
     """A record with no answer is an error in its tests, so that no rate can leave it out."""
-    if outcome.status == "errored":
-        finding = outcome.findings[0]
+    if record.status == "errored":
+        finding = record.findings[0]
         words = (f"{name}: {finding.type}:", finding.message, finding.details.get("response_text"))
         pytest.fail(" ".join(filter(None, words)), pytrace=False)
 
@@ -75,58 +67,60 @@ def _skipped(item: pytest.Item) -> bool:
     return item.get_closest_marker("skip") is not None or any(each is True for each in conditions)
 
 
-def home(config: pytest.Config) -> Path:
+def options(config: pytest.Config) -> "Options":
+    """How the session's runs are carried out."""
     from regrade import wiring
+    from regrade.app.environment import load_env_file
+    from regrade.app.options import Options
 
     # Tests change directory, and the store must not move with them.
-    return config.invocation_params.dir / wiring.home()
+    if _HOME not in config.stash:
+        load_env_file()
+        config.stash[_HOME] = wiring.home()
+    return Options(home=config.stash[_HOME])
 
 
-def runner(config: pytest.Config) -> "Runner":
-    from regrade import wiring
-
-    return wiring.local(home(config))
-
-
-def outcome_of(
-    config: pytest.Config,
-    name: str,
-    prepare: Callable[[], tuple["Suite[Any]", "Access"]],
-    record_id: str,
-    run_id: str | None = None,
-) -> tuple["Result", "Outcome"]:
+def record_of(
+    config: pytest.Config, name: str, run: Callable[[], "RunResult"], record_id: str
+) -> "Record":
     """A record of the session's run called `name`. If it has no outcome, the test fails."""
     runs = config.stash.setdefault(_RUNS, {})
     if name not in runs:
-        made = once(config, name, lambda: _run(config, *prepare(), run_id).encode())
-        runs[name] = _read(config, made.decode())
-    outcomes, reason = runs[name]
-    if record_id not in outcomes:
-        pytest.fail(f"Not run: {reason}", pytrace=False)
-    return outcomes[record_id]
+        run_id = once(config, name, lambda: _run(config, run).encode())
+        runs[name] = _read(config, run_id.decode())
+    records, result = runs[name]
+    if record_id not in records:
+        pytest.fail(f"Not run: {result.reason}", pytrace=False)
+    return records[record_id]
 
 
-def judged_any(config: pytest.Config, name: str) -> bool:
-    """Whether the run that `outcome_of` made has any outcome that was not skipped."""
-    return any(outcome.status != "skipped" for _, outcome in config.stash[_RUNS][name][0].values())
+def result_of(config: pytest.Config, name: str) -> "RunResult":
+    """The run that `record_of` made."""
+    return config.stash[_RUNS][name][1]
 
 
-def _run(config: pytest.Config, suite: "Suite[Any]", access: "Access", run_id: str | None) -> str:
-    run = runner(config).run(suite, suite.access(access), run_id=run_id).run
-    if run.stop and run.stop.kind == "interrupted":
+def require_checked(config: pytest.Config, name: str) -> None:
+    """Fail where `regrade` itself would say that the run checked too little to pass."""
+    result = result_of(config, name)
+    assert result.view is not None
+    if result.view.summary.unchecked:
+        pytest.fail(f"No verdict: {result.view.summary.unchecked}", pytrace=False)
+
+
+def _run(config: pytest.Config, run: Callable[[], "RunResult"]) -> str:
+    result = run()
+    if result.interrupted:
         raise KeyboardInterrupt
-    config.stash.setdefault(_LINES, []).append(f"regrade: run {run.id} ({run.subject})")
-    return run.id
+    line = f"regrade: run {result.run_id} ({result.report['subject']})"
+    config.stash.setdefault(_LINES, []).append(line)
+    return result.run_id
 
 
-def _read(config: pytest.Config, run_id: str) -> tuple[Outcomes, str]:
-    from regrade.engine.aggregate import open_view
-    from regrade.engine.start import get_run
+def _read(config: pytest.Config, run_id: str) -> tuple[Records, "RunResult"]:
+    import regrade
 
-    services = runner(config).services
-    view = open_view(services, get_run(services, run_id))
-    outcomes = {outcome.id: (result, outcome) for result, outcome in view.outcomes()}
-    return outcomes, view.closing.reason
+    result = regrade.open_run(run_id, home=options(config).home)
+    return {record.id: record for record in result.records}, result
 
 
 def once(config: pytest.Config, name: str, make: Callable[[], bytes]) -> bytes:

@@ -1,6 +1,6 @@
 """What differs between two runs of any one suite, record by record."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -22,7 +22,6 @@ HEADINGS = {
     "recovered": "Errored before, and passing now",
     "measurements_changed": "Changed measurements",
 }
-_EXCUSES = ("accepted", "stale")
 
 
 class Entry(Struct, omit_defaults=True, gc=False):
@@ -59,7 +58,8 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
             f"Run {first.run.id} is a {first.run.suite} run and {second.run.id} a"
             f" {second.run.suite} run, so they have no record in common."
         )
-    earlier = {outcome.id: _before(outcome) for _, outcome in first.outcomes()}
+    excuses = first.suite.excuses
+    earlier = {outcome.id: _before(outcome, excuses) for _, outcome in first.outcomes()}
     kept = [len(earlier), 0]
     lists: dict[str, list[Entry]] = {name: [] for name in HEADINGS}
     shared = 0
@@ -67,7 +67,7 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
         before = earlier.pop(now.id, _NOT_THERE)
         kept[1] += 1
         shared += before is not _NOT_THERE
-        if name := _list_for(before, now):
+        if name := _list_for(before, now, excuses):
             message = records.message(now) if now.status in TROUBLE else before.message
             lists[name].append(Entry(now.id, now.source, before.status, now.status, message))
         if changed := _changed_measurements(before, now):
@@ -92,18 +92,20 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
     }
 
 
-def _before(outcome: Outcome) -> _Before:
+def _before(outcome: Outcome, excuses: Collection[str]) -> _Before:
     message = records.message(outcome) if outcome.status in TROUBLE else ""
-    return _Before(outcome.status, outcome.source, message, outcome.measurements, _excuse(outcome))
+    return _Before(
+        outcome.status, outcome.source, message, outcome.measurements, _excuse(outcome, excuses)
+    )
 
 
-def _excuse(outcome: Outcome) -> Any:
+def _excuse(outcome: Outcome, excuses: Collection[str]) -> Any:
     """What the record was held to, where that was not simply its history."""
-    labels = [label for label in outcome.labels if label in _EXCUSES]
+    labels = [label for label in outcome.labels if label in excuses]
     return (labels, outcome.expected) if labels else None
 
 
-def _list_for(before: _Before, now: Outcome) -> str:
+def _list_for(before: _Before, now: Outcome, excuses: Collection[str]) -> str:
     match before.status, now.status:
         case "passed", "failed":
             return "newly_failing"
@@ -112,7 +114,7 @@ def _list_for(before: _Before, now: Outcome) -> str:
         case _, "failed":
             return "failing_not_judged_before"
         case "failed", "passed":
-            return "fixed" if before.excuse == _excuse(now) else "excused"
+            return "fixed" if before.excuse == _excuse(now, excuses) else "excused"
         case "errored", "passed":
             return "recovered"
         case "failed" | "errored", _:
@@ -125,10 +127,8 @@ def _list_for(before: _Before, now: Outcome) -> str:
 def _changed_measurements(
     before: _Before, now: Outcome
 ) -> dict[str, tuple[float | None, float | None]]:
-    if before.measurements == now.measurements or {before.status, now.status} - {
-        "passed",
-        "failed",
-    }:
+    both_judged = {before.status, now.status} <= {"passed", "failed"}
+    if before.measurements == now.measurements or not both_judged:
         return {}
     old, new = before.measurements or {}, now.measurements or {}
     pairs = {name: (old.get(name), new.get(name)) for name in old | new}
@@ -141,18 +141,22 @@ def _describe(entries: list[Entry], second: RunView, first: RunView) -> None:
         wanted.setdefault((entry.about_a, entry.id), []).append(entry)
     for from_first, view in ((False, second), (True, first)):
         left = sum(side == from_first for side, _ in wanted)
-        for result, outcome in view.outcomes() if left else ():
+        if not left:
+            continue
+        for result, outcome in view.outcomes():
             if found := wanted.get((from_first, outcome.id)):
                 for entry in found:
                     entry.fields = records.detail(view.suite, result, outcome).fields
-                if not (left := left - 1):
+                left -= 1
+                if not left:
                     break
 
 
 def _caveats(view: RunView, kept: int) -> Iterator[str]:
     name = f"Run {view.run.id}"
-    if kept < view.closing.tally.records:
+    if kept < view.conclusion.tally.records:
         yield f"{name} kept no passes, so a record that it lacks may not have been sampled."
-    if view.closing.not_run:
-        yield f"{name} did not finish: {console.counted(view.closing.not_run, 'record')} not run."
+    if view.conclusion.not_run:
+        left = console.counted(view.conclusion.not_run, "record")
+        yield f"{name} did not finish: {left} not run."
     yield from (f"{name}: {caveat}" for caveat in view.run.caveats)

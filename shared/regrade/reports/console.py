@@ -6,7 +6,12 @@ from typing import Any
 
 from regrade.engine.gate import percent
 
-VERDICT_WORDS = {"passed": "PASSED", "failed": "FAILED", "no_verdict": "NO VERDICT"}
+VERDICT_WORDS = {
+    "passed": "PASSED",
+    "failed": "FAILED",
+    "no_verdict": "NO VERDICT",
+    "completed": "COMPLETED",
+}
 OUTCOMES = ("passed", "failed", "errored", "skipped", "not_run")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|##(?=\[)|^\s*::")
 
@@ -29,6 +34,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def rate(data: Mapping[str, Any]) -> str:
+    """The pass rate; or, of a run that stopped, how much was checked and how much of it failed."""
+    if data["not_run"]:
+        checked = data["sampled"] - data["not_run"]
+        return f"checked {checked:,} of {data['sampled']:,}; {data['failed']:,} of those failed"
     return f"{percent(data['pass_rate'])} ({data['passed']:,} of {data['denominator']:,})"
 
 
@@ -56,6 +65,7 @@ def show(lines: Iterable[str]) -> None:
 def summary(data: Mapping[str, Any]) -> str:
     """The closing words of a run, from its report_data.json."""
     where = {
+        **{role.capitalize(): name for role, name in data["endpoints"].items()},
         "Run": data["run_id"],
         "Report": data.get("reports", {}).get("report.html"),
         "Console": data.get("firestore_link"),
@@ -66,7 +76,7 @@ def summary(data: Mapping[str, Any]) -> str:
 
 def places(where: Mapping[str, str | None]) -> Iterable[str]:
     yield ""
-    yield from (f"{name + ':':<9}{place}" for name, place in where.items() if place)
+    yield from (f"{name + ':':<8} {place}" for name, place in where.items() if place)
 
 
 def findings(data: Mapping[str, Any], top: int | None = 3) -> Iterable[str]:

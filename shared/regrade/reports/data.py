@@ -5,50 +5,47 @@ from typing import IO, Any
 import msgspec
 
 from regrade.engine import gate
-from regrade.engine.run import FORMAT_VERSION
 from regrade.engine.view import RunView, Table
+from regrade.reports import old_tool
 from regrade.reports.records import cell_text
 
 FILE_NAME = "report_data.json"
+FORMAT_VERSION = 1
+"""Of reports for programs. Within a version they only gain keys."""
 MAX_CAUSES = 10
 
 
 def report_data(view: RunView) -> dict[str, Any]:
-    run, closing = view.run, view.closing
-    tally = closing.tally
-    threshold = view.suite.settings.pass_threshold
-    undecided = closing.verdict == "no_verdict"
+    """Everything that report_data.json holds."""
+    run, conclusion = view.run, view.conclusion
+    tally = conclusion.tally
+    undecided = conclusion.verdict == "no_verdict"
     return {
         **view.summary.data,
         "format_version": FORMAT_VERSION,
         "status": "failed" if undecided else "success",
-        **({"error": closing.reason} if undecided else {}),
+        **({"error": conclusion.reason} if undecided else {}),
         "run_id": run.id,
         "suite": run.suite,
         "subject": run.subject,
-        "verdict": closing.verdict,
-        "reason": closing.reason,
-        "exit_code": gate.EXIT_CODES[closing.verdict],
+        "verdict": conclusion.verdict,
+        "reason": conclusion.reason,
+        "exit_code": gate.EXIT_CODES[conclusion.verdict],
         "complete": run.status == "completed",
-        "pass_rate": gate.pass_rate(tally.passed, closing.denominator, threshold),
-        "pass_threshold": threshold if view.suite.gated else None,
-        "denominator": closing.denominator,
-        "sampled": closing.sampled,
+        "pass_rate": view.pass_rate,
+        "pass_threshold": run.threshold if view.suite.gated else None,
+        "denominator": conclusion.denominator,
+        "sampled": conclusion.sampled,
         "passed": tally.passed,
         "failed": tally.failed,
         "errored": tally.errored,
         "skipped": tally.skipped,
-        "not_run": closing.not_run,
+        "not_run": conclusion.not_run,
         "requests": tally.jobs,
         "counts": tally.counts,
-        "pass_count": tally.passed,
-        "total_count": closing.sampled,
-        "tested_count": tally.passed + tally.failed + tally.errored,
-        "number_of_errors": tally.counts.get("errors", 0),
-        "number_of_network_errors": tally.counts.get("network_errors", 0),
-        "number_of_feedback_warnings": tally.counts.get("feedback_warnings", 0),
-        "number_of_parsing_warnings": tally.counts.get("parsing_warnings", 0),
-        "endpoints": {role: note.url for role, note in run.endpoints.items()},
+        **old_tool.totals(tally, conclusion.sampled),
+        "endpoints": {role: note.url for role, note in run.endpoints.items()}
+        | view.suite.targets(),
         "firestore_doc_id": None,
         "firestore_link": None,
         "caveats": run.caveats,
@@ -88,7 +85,5 @@ def _next_command(view: RunView) -> str:
     if view.run.status == "completed":
         return view.summary.next_command
     words = ["regrade resume", view.run.id]
-    for role, flag in (("target", "--endpoint"), ("baseline", "--baseline_endpoint")):
-        if role in view.run.endpoints:
-            words.append(f"{flag} URL")
+    words += [f"--{role.flag} URL" for role in view.suite.roles if role.name in view.run.endpoints]
     return " ".join(words)

@@ -1,7 +1,7 @@
 """junit.xml: a test case for the gate, and one for each record up to a limit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 from typing import IO
 
@@ -16,7 +16,7 @@ MAX_CASES = 10_000
 MAX_TEXT = 2_000
 
 _ELEMENTS = {"failed": "failure", "errored": "error", "skipped": "skipped", "passed": ""}
-_GATE = {"passed": "passed", "failed": "failed", "no_verdict": "errored"}
+_GATE = {"passed": "passed", "failed": "failed", "no_verdict": "errored", "completed": "skipped"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -51,16 +51,24 @@ def _document(view: RunView) -> Iterator[str]:
     yield "</properties>\n"
     for status, name, message in others:
         yield _case(subject, name, status, message)
-    for result, outcome in view.outcomes() if any(listed.values()) else ():
-        if listed[outcome.status]:
-            listed[outcome.status] -= 1
-            yield _record(view, result, outcome)
-            if not any(listed.values()):
-                break
+    yield from _records(view, listed)
     yield f"<system-out>{_text(console.summary(data))}</system-out>\n</testsuite>\n</testsuites>\n"
 
 
-def _record(view: RunView, result: Result, outcome: Outcome) -> str:
+def _records(view: RunView, room: dict[str, int]) -> Iterator[str]:
+    """Up to so many cases of each status."""
+    if not any(room.values()):
+        return
+    for result, outcome in view.shared_outcomes():
+        ids = outcome.ids[: room[outcome.status]]
+        if ids:
+            room[outcome.status] -= len(ids)
+            yield from _cases(view, result, outcome, ids)
+        if not any(room.values()):
+            return
+
+
+def _cases(view: RunView, result: Result, outcome: Outcome, ids: Sequence[str]) -> Iterator[str]:
     body = []
     if outcome.status in TROUBLE:
         detail = records.detail(view.suite, result, outcome)
@@ -69,8 +77,10 @@ def _record(view: RunView, result: Result, outcome: Outcome) -> str:
         body = [f"{name}: {records.cut(text, MAX_TEXT)}" for name, text in shown]
     group = ".".join(filter(None, (view.run.subject, outcome.source)))
     message = records.cut(records.message(outcome), MAX_TEXT)
-    seconds = (result.ms or 0) / 1000 / len(result.outcomes)
-    return _case(group, outcome.id, outcome.status, message, "\n".join(body), seconds)
+    seconds = (result.ms or 0) / 1000 / (len(result.outcomes) * outcome.records)
+    yield _case(group, ids[0], outcome.status, message, "\n".join(body), seconds)
+    for twin in ids[1:]:
+        yield _case(group, twin, outcome.status, message, f"The same as {ids[0]}.", seconds)
 
 
 def _case(

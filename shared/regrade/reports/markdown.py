@@ -15,7 +15,12 @@ MAX_COLUMNS = 12
 MAX_CELL = 160
 MAX_LINE = 1_000
 
-_MARKS = {"passed": "\u2705", "failed": "\u274c", "no_verdict": "\u26a0\ufe0f"}
+_MARKS = {
+    "passed": "\u2705",
+    "failed": "\u274c",
+    "no_verdict": "\u26a0\ufe0f",
+    "completed": "\u25aa\ufe0f",
+}
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$!#]|^[-+=]|(?<=\d)[.)](?= )")
 _CODE = re.compile(r"(?<!`)(`[^`|]+`)(?!`)")
 # GitHub makes mentions, emoji and links of text that is escaped, but not of text with a joiner.

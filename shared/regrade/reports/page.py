@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from regrade import __version__
 from regrade.engine import gate
-from regrade.engine.run import Closing, Run
+from regrade.engine.run import Conclusion, Run
 from regrade.engine.view import RateCounter, Rates, RunView
 from regrade.inputs.jsontext import as_text
 from regrade.reports import console, page_rows, records
 from regrade.reports.data import report_data
+from regrade.version import __version__
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -26,7 +26,7 @@ _ASSETS = Path(__file__).with_name("assets")
 
 class Point(NamedTuple):
     run: Run
-    closing: Closing
+    conclusion: Conclusion
     rate: float
 
 
@@ -47,9 +47,11 @@ def write(view: RunView, stream: IO[bytes]) -> None:
 
 
 def _own_rates(view: RunView) -> list[Rates]:
-    tally, counter = view.closing.tally, RateCounter()
-    for _, outcome in view.outcomes() if tally.failed + tally.errored else ():
-        counter.add(outcome.source, outcome.status)
+    tally, counter = view.conclusion.tally, RateCounter()
+    if not tally.failed + tally.errored:
+        return []
+    for _, outcome in view.shared_outcomes():
+        counter.add(outcome.source, outcome.status, outcome.records)
     panel = counter.panel(f"By {view.summary.source_name.lower()}")
     return [panel] if any(source for source, _, _ in panel.rows) else []
 
@@ -57,15 +59,17 @@ def _own_rates(view: RunView) -> list[Rates]:
 def _trend(view: RunView) -> list[Point]:
     """Oldest first, ending with this run."""
     this = view.run
-    closed = [(this, view.closing)] + [
-        (run, run.closing)
+    closed = [(this, view.conclusion)] + [
+        (run, run.conclusion)
         for run in view.store.runs(subject=this.subject, limit=TREND_RUNS)
-        if run.closing and run.suite == this.suite and run.created_at < this.created_at
+        if run.finished
+        and run.conclusion
+        and run.suite == this.suite
+        and run.created_at < this.created_at
     ]
     return [
-        Point(run, closing, gate.pass_rate(closing.tally.passed, closing.denominator, threshold))
-        for run, closing in reversed(closed)
-        for threshold in [run.settings.get("pass_threshold", 100.0)]
+        Point(run, totals, gate.pass_rate(totals.tally.passed, totals.denominator, run.threshold))
+        for run, totals in reversed(closed)
     ]
 
 
@@ -99,6 +103,7 @@ def _template() -> "Template":
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "version": __version__,
         "verdict_words": console.VERDICT_WORDS,
+        "rate": console.rate,
         "outcomes": console.OUTCOMES,
         "max_table_rows": MAX_TABLE_ROWS,
         "trouble_room": page_rows.TROUBLE_ROOM,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import TROUBLE, RunView, alike
+from regrade.engine.view import TROUBLE, RunView
 from regrade.reports import records
 
 MAX_TEXT = 20_000
@@ -18,7 +18,7 @@ ROWS_PER_CAUSE = 10
 
 
 @dataclass
-class Room:
+class RowBudget:
     rows: int
     size: int
     left_out: int = 0
@@ -56,20 +56,17 @@ class Rows:
         self._owed = {each.id: min(ROWS_PER_CAUSE, each.requests) for each in view.summary.causes}
         self._doubted = {doubt.record for doubt in view.summary.doubts}
         self._latencies = array("f")
-        self.trouble, self.others = Room(*TROUBLE_ROOM), Room(*OTHER_ROOM)
+        self.trouble, self.others = RowBudget(*TROUBLE_ROOM), RowBudget(*OTHER_ROOM)
 
     def lines(self) -> Iterator[str]:
         """One JSON array a line, safe inside a script element."""
-        merge = self._view.summary.merge_alike
         for result in self._view.results():
             if result.ms is not None:
                 self._latencies.append(result.ms)
             if result.request is None and result.reply is None and _all_plain(result):
                 continue
-            outcomes = result.outcomes
-            rows = alike(outcomes) if merge else [(each, [each.id]) for each in outcomes]
-            for outcome, ids in rows:
-                if line := self._line(result, outcome, ids):
+            for outcome in result.outcomes:
+                if line := self._line(result, outcome, list(outcome.ids)):
                     yield line
 
     def latency(self) -> dict[str, float]:

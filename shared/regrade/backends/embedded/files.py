@@ -1,6 +1,5 @@
 """The files port on a folder."""
 
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,30 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from regrade.errors import StorageError
-
-_BUFFER_BYTES = 1 << 18
-
-
-@contextmanager
-def write_whole(path: Path) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the new one, never a part."""
-    draft = path.with_name(f".{secrets.token_hex(6)}.part")
-    with _named(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb", _BUFFER_BYTES) as stream:
-                yield stream
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _named(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"{error.filename or path}: {error.strerror or error}") from error
+from regrade.host.files import BUFFER_BYTES, storage_errors, write_whole
 
 
 class FolderFiles:
@@ -46,12 +22,12 @@ class FolderFiles:
     @contextmanager
     def read(self, name: str) -> Iterator[IO[bytes]]:
         path = self._path(name)
-        with _named(path), path.open("rb", _BUFFER_BYTES) as stream:
+        with storage_errors(path), path.open("rb", BUFFER_BYTES) as stream:
             yield stream
 
     def delete(self, prefix: str) -> None:
         path = self._path(prefix)
-        with _named(path):
+        with storage_errors(path):
             if path.is_dir():
                 shutil.rmtree(path)
             else:

@@ -1,8 +1,6 @@
 """Drives start, work and aggregate in one process."""
 
 import asyncio
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,28 +9,35 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from regrade.backends.embedded.files import write_whole
 from regrade.backends.embedded.queue import LocalQueue
 from regrade.engine import start as engine
-from regrade.engine.access import Access, Scrubber
+from regrade.engine.access import Access
 from regrade.engine.aggregate import aggregate, open_view
-from regrade.engine.model import Tally
-from regrade.engine.run import Run, Stop, checked_run_id, new_run_id
+from regrade.engine.model import Result, Tally
+from regrade.engine.run import Run, Stop
+from regrade.engine.scrubbing import Scrubber
 from regrade.engine.services import Services
-from regrade.engine.suite import Suite
+from regrade.engine.suite import Sampler, Suite
 from regrade.engine.view import RunView
-from regrade.engine.work import Shift, open_worker, run_wanting
+from regrade.engine.work import Worker, WorkLimits, open_worker, run_if_open
 from regrade.errors import RegradeError, UsageError
+from regrade.host.files import write_whole
+from regrade.host.signals import sigterm_as_ctrl_c
 
-COMMIT_SECONDS = 2.0
+# With the allowance for a stalled request, what is answered is stored within two seconds.
+COMMIT_SECONDS = 1.5
 WATCH_SECONDS = 0.2
 _INTERRUPTED = Stop("interrupted", "The run was interrupted.")
 
-Watcher = Callable[[Run, Tally], None]
 
+class Observer:
+    """Is told how a run goes. It may raise `KeyboardInterrupt` to stop the run."""
 
-def _unwatched(run: Run, tally: Tally) -> None:
-    pass
+    def progress(self, run: Run, tally: Tally) -> None:
+        """Called as work begins and ends, and several times a second between."""
+
+    def failure(self, result: Result) -> None:
+        """Called with each result that has a failed record, as plain JSON."""
 
 
 @dataclass(frozen=True)
@@ -44,26 +49,33 @@ class Runner:
     def run(
         self,
         suite: Suite[Any],
+        run: Run,
         access: Access,
-        watch: Watcher = _unwatched,
-        run_id: str | None = None,
+        observer: Observer | None = None,
+        sampler: Sampler | None = None,
     ) -> RunView:
-        run_id = checked_run_id(run_id) if run_id else new_run_id()
-        if self.services.store.run(run_id):
-            raise UsageError(f"There is already a run {run_id}.")
-        return self._drive(
-            run_id, lambda: engine.start(self.services, suite, access, run_id), access, watch
-        )
+        """Take a new run to its end."""
+        if self.services.store.run(run.id):
+            raise UsageError(f"There is already a run {run.id}.")
+
+        def begin() -> Run:
+            return engine.start(self.services, suite, run, access, sampler)
+
+        return self._drive(run.id, begin, access, observer or Observer())
 
     def resume(
-        self, run_id: str, access: Access, watch: Watcher = _unwatched, new_endpoint: bool = False
+        self,
+        run_id: str,
+        access: Access,
+        observer: Observer | None = None,
+        new_endpoint: bool = False,
     ) -> RunView:
-        return self._drive(
-            run_id,
-            lambda: engine.resume(self.services, run_id, access, new_endpoint),
-            access,
-            watch,
-        )
+        """Take an unfinished run to its end."""
+
+        def begin() -> Run:
+            return engine.resume(self.services, run_id, access, new_endpoint)
+
+        return self._drive(run_id, begin, access, observer or Observer())
 
     def is_live(self, run_id: str) -> bool:
         """Whether a process on this machine is working on the run."""
@@ -74,54 +86,60 @@ class Runner:
             return True
 
     def _drive(
-        self, run_id: str, begin: Callable[[], Run], access: Access, watch: Watcher
+        self, run_id: str, begin: Callable[[], Run], access: Access, observer: Observer
     ) -> RunView:
         with self._claim(run_id):
             try:
                 with sigterm_as_ctrl_c():
                     run = begin()
                     if run.plan and not run.stop and not run.finished:
-                        self._work(run, access, watch)
+                        self._work(run, access, observer)
             except KeyboardInterrupt:
                 engine.stop(self.services, run_id, _INTERRUPTED)
             finally:
                 self.queue.clear()
             view = aggregate(self.services, run_id)
-            view = view or open_view(self.services, engine.get_run(self.services, run_id))
-            for path, content in view.suite.exports(view) if view.run.plan else ():
-                with write_whole(path) as stream:
-                    stream.write(content)
+            view = view or open_view(self.services, engine.get_run(self.services.store, run_id))
+            if view.run.plan:
+                for path, content in view.suite.exports(view):
+                    with write_whole(path) as stream:
+                        stream.write(content)
             return view
 
-    def _work(self, run: Run, access: Access, watch: Watcher) -> None:
+    def _work(self, run: Run, access: Access, observer: Observer) -> None:
         try:
-            asyncio.run(self._lanes(run, access, watch))
+            asyncio.run(self._work_lanes(run, access, observer))
         except RegradeError as error:
+            nothing_done = not self.services.store.progress(run.id).tally.jobs
+            if isinstance(error, UsageError) and run.attempt == 1 and nothing_done:
+                engine.delete(self.services, run)
+                raise
             engine.stop(self.services, run.id, Stop("fault", Scrubber(access)(str(error))))
 
-    async def _lanes(self, run: Run, access: Access, watch: Watcher) -> None:
+    async def _work_lanes(self, run: Run, access: Access, observer: Observer) -> None:
         assert run.plan is not None
-        async with open_worker(self.services, run, access, Shift(COMMIT_SECONDS)) as worker:
-
-            async def lane() -> None:
-                while (batch := self.queue.take()) and run_wanting(self.services, batch):
-                    await worker.work(batch)
-                    # A target that never waits would otherwise starve progress and Ctrl-C.
-                    await asyncio.sleep(0)
-
-            lanes = {asyncio.create_task(lane()) for _ in range(min(run.plan.lanes, run.plan.jobs))}
+        async with open_worker(self.services, run, access, WorkLimits(COMMIT_SECONDS)) as worker:
+            worker.on_failure = observer.failure
+            count = min(run.plan.lanes, run.plan.jobs)
+            lanes = {asyncio.create_task(self._work_lane(worker)) for _ in range(count)}
             try:
                 while lanes:
-                    watch(run, worker.seen)
+                    observer.progress(run, worker.seen)
                     done, lanes = await asyncio.wait(
                         lanes, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_EXCEPTION
                     )
                     await asyncio.gather(*done)
-                watch(run, worker.seen)
+                observer.progress(run, worker.seen)
             finally:
                 for task in lanes:
                     task.cancel()
                 await asyncio.gather(*lanes, return_exceptions=True)
+
+    async def _work_lane(self, worker: Worker) -> None:
+        while (batch := self.queue.take()) and run_if_open(self.services, batch):
+            await worker.work(batch)
+            # A target that never waits would otherwise starve progress and Ctrl-C.
+            await asyncio.sleep(0)
 
     @contextmanager
     def _claim(self, run_id: str) -> Iterator[None]:
@@ -134,21 +152,3 @@ class Runner:
             yield
         finally:
             lock.release()
-
-
-@contextmanager
-def sigterm_as_ctrl_c() -> Iterator[None]:
-    """CI systems cancel a job with SIGTERM."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def interrupt(number: int, frame: Any) -> None:
-        handler = signal.getsignal(signal.SIGINT)
-        (handler if callable(handler) else signal.default_int_handler)(number, frame)
-
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -49,9 +50,12 @@ class SqliteStore:
         self._lock = threading.RLock()
         # Switching to WAL does not wait for other processes, so they take turns to open the file.
         with self._guard(), FileLock(f"{path}.lock", timeout=BUSY_SECONDS):
+            # SQLite gives its other files this one's mode.
+            path.touch(mode=0o600)
             self._db = sqlite3.connect(
                 path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
+            self.close = weakref.finalize(self, self._db.close)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT_VERSION:
                 raise StorageError(f"{path} was written by a newer regrade; upgrade to open it.")
@@ -62,6 +66,12 @@ class SqliteStore:
             )
             if version == 0:
                 self._db.executescript(_SCHEMA)
+            elif version < FORMAT_VERSION:
+                # Its rows are read as they are. The new number keeps an older regrade from
+                # misreading the rows to come.
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                for each in path.parent.glob(f"{path.name}*"):
+                    each.chmod(0o600)
 
     def create_run(self, run: Run) -> bool:
         row = (run.id, run.subject, run.created_at.timestamp(), run.finished, encode(run))
@@ -116,6 +126,12 @@ class SqliteStore:
         rows = self._select("SELECT jobs FROM commits WHERE run_id=? AND first=?", run_id, first)
         return rows[0][0] if rows else None
 
+    def commits_since(self, run_id: str, position: int) -> tuple[list[int], int]:
+        """The `first` of each commit stored after `position`, and the position to ask with next."""
+        query = "SELECT first, rowid FROM commits WHERE rowid > ? AND +run_id = ? ORDER BY rowid"
+        rows = self._select(query, position, run_id)
+        return [first for first, _ in rows], rows[-1][1] if rows else position
+
     def commit_at(self, run_id: str, first: int) -> Commit:
         query = "SELECT body FROM commits WHERE run_id = ? AND first = ?"
         found: Commit = self._decoded(Commit, query, run_id, first)[0]
@@ -169,8 +185,9 @@ class SqliteStore:
                 "INSERT OR REPLACE INTO ledgers VALUES (?,?,?)", (kind, subject, now().isoformat())
             )
 
-    def close(self) -> None:
-        self._db.close()
+    def ledger_subjects(self, kind: LedgerKind) -> list[str]:
+        """Every subject that has such a ledger."""
+        return [name for (name,) in self._select("SELECT subject FROM ledgers WHERE kind=?", kind)]
 
     def _decoded(self, kind: type[Any], query: str, *values: object) -> list[Any]:
         with self._guard():

@@ -8,7 +8,7 @@ from google.api_core import exceptions
 from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 
-from regrade.errors import StorageError
+from regrade.errors import StorageError, UnreachableError
 
 T = TypeVar("T")
 
@@ -25,10 +25,6 @@ _passing = if_exception_type(
     exceptions.Unknown,
 )
 ONE_ATTEMPT = {"retry": Retry(predicate=lambda error: False), "timeout": ATTEMPT_SECONDS}
-
-
-class UnreachableError(StorageError):
-    """The retries ran out, so the next call would wait as long."""
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from regrade.cli.options import add_json_flag
 from regrade.errors import UsageError
 from regrade.suites.classroom.config import find_config
+from regrade.suites.classroom.flags import MAX_JOBS
 from regrade.suites.classroom.project import folder_name
 
 ACTIONS = {
@@ -19,7 +20,6 @@ ACTIONS = {
     "upload": ("results:upload", "send the scores to Canvas"),
     "rollup": ("results:rollup", "combine the milestones' scores, with late penalties"),
 }
-MAX_JOBS = 256
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-p", "--project", help="default: this folder's name, up to its first hyphen")
     add("-s", "--students", nargs="+", metavar="NAME", help="GitHub names; default: config.toml's")
     add(
-        *("-d", "--by_date", "--date"),
+        "-d",
+        "--by_date",
+        "--date",
         nargs="?",
         const="",
         dest="date",

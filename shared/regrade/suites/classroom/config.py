@@ -97,14 +97,15 @@ def usual_folder() -> Path:
     return Path.home() / ".config" / "grade"
 
 
-def find_config() -> Config:
+def find_config(warns: bool = True) -> Config:
+    """Read the nearest config.toml, creating the usual one if there is none."""
     path = _locate()
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
         path.write_text(_commented_defaults())
         log.warning("Created config file: %s", path)
-    return read_config(path)
+    return read_config(path, warns)
 
 
 def read_config(path: Path, warns: bool = True) -> Config:

@@ -9,12 +9,13 @@ from pathlib import Path
 from regrade.engine.access import Access
 from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Record, Result
-from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.suite import Order, Sampling, Suite, Target
+from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
-from regrade.suites.classroom import summary
+from regrade.suites.classroom import flags, summary
 from regrade.suites.classroom.config import read_config
-from regrade.suites.classroom.marks import encode_grades, read_grades
+from regrade.suites.classroom.marks import Marks, encode_grades, read_grades
 from regrade.suites.classroom.project import Project, project_file, read_project
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.running.grader import Grader, check_tools
@@ -33,7 +34,15 @@ class ClassroomSuite(Suite[ClassroomSettings]):
     name = "classroom"
     settings_type = ClassroomSettings
     local_only = "students' code must not run beside the cloud worker's credentials"
+    may_leave_machine = False
     gated = False
+    more_flags = flags.ClassroomFlags
+    roles = ()
+    types = Types(reply=Marks)
+
+    @classmethod
+    def read_settings(cls, order: Order) -> ClassroomSettings:
+        return flags.read_settings(order)
 
     @property
     def subject(self) -> str:
@@ -95,7 +104,7 @@ class ClassroomSuite(Suite[ClassroomSettings]):
 
     def _results(self, view: RunView) -> bytes | None:
         # An unfinished run, or one of a single test, must never be what `grade upload` finds.
-        if view.closing.not_run or self.settings.test_name is not None:
+        if view.conclusion.not_run or self.settings.test_name is not None:
             return None
         return encode_grades(each.grade for each in summary.standings(self.settings, view))
 

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Bars, Detail, RunView, Summary
 from regrade.suites.classroom.marks import Grade, Marks, frequencies
@@ -36,7 +34,7 @@ def standings(settings: ClassroomSettings, view: RunView) -> list[Standing]:
 def _standing(result: Result, outcome: Outcome) -> Standing:
     if outcome.status == "errored":
         return Standing(outcome.id, None, outcome.findings[0].message)
-    return Standing(outcome.id, msgspec.convert(result.reply, Marks))
+    return Standing(outcome.id, result.reply)
 
 
 def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
@@ -52,7 +50,7 @@ def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
         bars = [(score, float(count)) for score, count in frequencies(graded)]
         summary.panels = [Bars("Students with each score", bars), *_per_test(graded)]
     summary.data = {"scores": {each.student: each.marks and each.marks.score for each in everyone}}
-    if not view.closing.not_run and settings.test_name is None:
+    if not view.conclusion.not_run and settings.test_name is None:
         action = ["rollup"] if settings.suffix else ["upload", "--dry_run"]
         summary.next_command = shlex.join(["grade", *action, "-p", settings.project])
     return summary

@@ -117,7 +117,7 @@ class ChatServer:
         if "max_tokens" in body:
             body.setdefault(self._limit_name, body.pop("max_tokens"))
         return await self._http.request(
-            "POST", self.url, msgspec.json.encode(body), self._headers, wait_after=_wait_after
+            "POST", self.url, msgspec.json.encode(body), self._headers, retry_after=_retry_after
         )
 
 
@@ -133,11 +133,13 @@ def _unsupported(response: http.Response) -> str | None:
     return error.param if refused and error.param.isidentifier() else None
 
 
-def _wait_after(response: http.Response) -> float | None:
+def _retry_after(response: http.Response) -> http.Retry | None:
     # OpenAI asks for a retry after a 500, and also answers 429 when the credit is spent.
     if response.status == 429 and b"insufficient_quota" in response.body:
         return None
-    return http.standard_wait(response._replace(status=503) if response.status == 500 else response)
+    return http.standard_retry(
+        response._replace(status=503) if response.status == 500 else response
+    )
 
 
 def _completion(choice: _Choice) -> Completion:

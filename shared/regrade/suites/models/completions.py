@@ -5,12 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from regrade.engine.model import Job
-from regrade.engine.settings import validate
-from regrade.engine.suite import Sampling
+from regrade.engine.suite import Sampler
 from regrade.errors import UsageError
 from regrade.host.python import users_code
 from regrade.inputs.jsontext import as_text
@@ -19,13 +18,16 @@ from regrade.inputs.tables import is_json_lines, read_rows
 from regrade.suites.models import jobs
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.registry import SUTS
-from regrade.suites.models.settings import ModelSettings
 from regrade.suites.models.suite import ModelSuite
 
-_SERVER = ("base_url", "headers")
 _OPTIONS = (
-    *_SERVER,
-    *("max_concurrency", "request_delay", "timeout", "max_retry_attempts", "cache_version"),
+    "base_url",
+    "headers",
+    "max_concurrency",
+    "request_delay",
+    "timeout",
+    "max_retry_attempts",
+    "cache_version",
 )
 
 
@@ -50,23 +52,17 @@ class ParameterSet:
         return jobs.Ask(record_id, row.entry, self.sut, variant, self.options)
 
 
-class CompletionSuite(ModelSuite):
-    def __init__(self, settings: ModelSettings, asks: Iterable[jobs.Ask]) -> None:
-        super().__init__(settings)
-        self._asks_given = sorted(asks, key=lambda ask: ask.entry.content)
-
-    def sample(self, sampling: Sampling) -> Iterable[Job]:
-        return self.planned(self._asks_given, sampling)
+def sampler(suite: ModelSuite, asks: Iterable[jobs.Ask]) -> Sampler:
+    """A ready sample of these asks."""
+    return partial(suite.planned, sorted(asks, key=lambda ask: ask.entry.content))
 
 
-def settings(options: Mapping[str, Any], suts: list[str], home: Path) -> ModelSettings:
-    """The settings among `options`, which may also name the server."""
+def flags(options: Mapping[str, Any], suts: list[str]) -> dict[str, Any]:
+    """The flags of a run that only fetches completions."""
     for name in options:
         if name not in _OPTIONS:
             raise UsageError(f"{name}: no such setting{did_you_mean(name, list(_OPTIONS))}")
-    values = {name: value for name, value in options.items() if name not in _SERVER}
-    values |= {"sut": suts, "pytest_name": "pytest", "data_dir": str(home / "models")}
-    return validate(values, ModelSettings)
+    return {**options, "sut": suts, "pytest_name": "pytest"}
 
 
 def inputs(

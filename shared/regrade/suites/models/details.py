@@ -1,7 +1,5 @@
 """One outcome, as a person reads it."""
 
-import msgspec
-
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Detail
 from regrade.inputs.jsontext import as_text
@@ -10,9 +8,10 @@ from regrade.suites.models.stored import StoredItem, SutRequest, Transcript
 
 
 def describe(settings: ModelSettings, result: Result, outcome: Outcome) -> Detail:
-    request = msgspec.convert(result.request, SutRequest)
-    expected = msgspec.convert(outcome.expected, StoredItem)
-    transcript = msgspec.convert(result.reply or {"responses": []}, Transcript)
+    request: SutRequest | None = result.request
+    expected: StoredItem | None = outcome.expected
+    assert request and expected
+    transcript: Transcript = result.reply or Transcript([])
     replies = ["\n---\n".join(c.text for c in each.completions) for each in transcript.responses]
     contexts = ["" if box.value is None else as_text(box.value) for box in expected.contexts]
     fields = {

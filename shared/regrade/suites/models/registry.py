@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from regrade.errors import UsageError
 from regrade.host import plugins
-from regrade.host.files import file_hash as file_hash
-from regrade.host.python import load_file as load_file
 from regrade.host.python import users_code
 from regrade.inputs.paths import absolute
 from regrade.inputs.spelling import did_you_mean

@@ -25,11 +25,11 @@ _NOT_PARAMETERS = {
 class ModelSettings(Settings, kw_only=True):
     sut: Annotated[
         list[str],
-        about("what to test: a key, openai:MODEL or python:FILE.py:FUNCTION; repeat it to compare"),
+        about("what to test: a key, openai:MODEL or python:FILE.py:FUNCTION; several are compared"),
     ] = []
     test: Annotated[str | None, about("the key of a test written in Python")] = None
     pass_if: Annotated[
-        list[str], about("with --test, when an item passes, as in 'score>=0.5'; repeatable")
+        list[str], about("with --test, when an item passes, as in 'score>=0.5'")
     ] = []
     dataset: Annotated[str | None, about("a JSON Lines or CSV file of prompts and answers")] = None
     prompt_field: Annotated[str, about("the dataset's column of prompts")] = "prompt"

@@ -9,17 +9,19 @@ from pathlib import Path, PurePath
 from regrade.engine.access import Access
 from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Result
-from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.suite import Order, Sampling, Suite, Target
+from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.host import python
-from regrade.suites.models import chat, dataset, details, jobs, summary, suts
+from regrade.suites.models import chat, dataset, details, flags, jobs, summary, suts
 from regrade.suites.models.asker import Asker
 from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
 from regrade.suites.models.cache import open_cache
 from regrade.suites.models.data import DependencyHelper
 from regrade.suites.models.loaded import LoadedCode, loaded_code
 from regrade.suites.models.settings import ModelSettings
+from regrade.suites.models.stored import StoredItem, SutRequest, Transcript
 from regrade.suites.models.target import ModelTarget
 
 MAX_RECORDS = 5_000_000
@@ -28,7 +30,16 @@ MAX_RECORDS = 5_000_000
 class ModelSuite(Suite[ModelSettings]):
     name = "models"
     settings_type = ModelSettings
+    more_flags = flags.ModelFlags
+    roles = (flags.SERVER,)
+    file_settings = ("data_dir",)
+    checks_ids = True
+    types = Types(SutRequest, StoredItem, Transcript)
     keeps_passes = True
+
+    @classmethod
+    def read_settings(cls, order: Order) -> ModelSettings:
+        return flags.read_settings(order)
 
     @cached_property
     def code(self) -> LoadedCode:

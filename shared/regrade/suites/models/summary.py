@@ -14,11 +14,11 @@ from regrade.errors import UsageError
 from regrade.host.python import users_code
 from regrade.inputs.jsontext import as_text
 from regrade.suites.models.intervals import clustered_wilson
-from regrade.suites.models.items import MeasuredTestItem
+from regrade.suites.models.items import MeasuredTestItem, Response
 from regrade.suites.models.jobs import content_of
 from regrade.suites.models.loaded import LoadedCode
 from regrade.suites.models.settings import ModelSettings
-from regrade.suites.models.stored import StoredItem, StoredValue, SutRequest
+from regrade.suites.models.stored import StoredValue, SutRequest
 from regrade.suites.models.target import NOT_JUDGED, TRUNCATED
 
 MAX_DISAGREEMENTS = 200
@@ -61,13 +61,14 @@ class _Reading:
             self._add(result)
 
     def _add(self, result: Result) -> None:
-        request = msgspec.convert(result.request, SutRequest)
+        request: SutRequest | None = result.request
+        assert request is not None
         content = content_of(request.prompts)
         if self._several:
             self.prompts[content] = request.prompts[0].as_text()[:200]
         if result.reply:
-            _count(self.scores[result.outcomes[0].source].usage, result.reply["responses"])
-            _count(self.annotator_usage, result.reply.get("annotator_responses", ()))
+            _count(self.scores[result.outcomes[0].source].usage, result.reply.responses)
+            _count(self.annotator_usage, result.reply.annotator_responses)
         for outcome in result.outcomes:
             score = self.scores[outcome.source]
             score.statuses[outcome.status] += 1
@@ -77,8 +78,8 @@ class _Reading:
             if outcome.status == "errored":
                 self.errors[_error_text(outcome)] += 1
             self.unjudged |= outcome.reason == NOT_JUDGED
-            if self.test and outcome.measurements:
-                item = msgspec.convert(outcome.expected, StoredItem).test_item(request)
+            if self.test and outcome.measurements and outcome.expected:
+                item = outcome.expected.test_item(request)
                 score.measured.append(MeasuredTestItem(item, outcome.measurements))
 
 
@@ -153,15 +154,16 @@ def _plain(results: Any) -> dict[str, Any]:
     return plain if isinstance(plain, dict) else {"result": plain}
 
 
-def _count(usage: Counter[str], responses: Any) -> None:
+def _count(usage: Counter[str], responses: list[Response]) -> None:
     for response in responses:
-        if response.get("cached"):
+        if response.cached:
             usage["cached"] += 1
             continue
         usage["calls"] += 1
-        usage["calls_without_usage"] += "completion_tokens" not in response
-        usage["prompt_tokens"] += response.get("prompt_tokens", 0)
-        usage["completion_tokens"] += response.get("completion_tokens", 0)
+        if response.completion_tokens is None:
+            usage["calls_without_usage"] += 1
+        usage["prompt_tokens"] += response.prompt_tokens or 0
+        usage["completion_tokens"] += response.completion_tokens or 0
 
 
 def _usage(usage: Counter[str]) -> dict[str, int]:
@@ -184,7 +186,7 @@ def _error_text(outcome: Outcome) -> str:
 
 def _lines(reading: _Reading, view: RunView) -> Iterator[str]:
     yield from (f"{count:,} errored: {text}" for text, count in reading.errors.most_common(3))
-    if truncated := view.closing.tally.counts.get(TRUNCATED):
+    if truncated := view.conclusion.tally.counts.get(TRUNCATED):
         yield f"{truncated:,} had a reply cut off at the token limit (--max_tokens)."
     if reading.unjudged:
         yield "The test does not say what passes. Give it passed(), or add --pass_if 'NAME>=VALUE'."

@@ -11,7 +11,6 @@ import msgspec
 from regrade.engine.pace import Pace
 from regrade.errors import TargetError, UsageError
 from regrade.host import python
-from regrade.host.python import file_of as file_of
 from regrade.suites.models import base
 from regrade.suites.models.items import Completion, Prompt, Response
 from regrade.suites.models.registry import SUTS

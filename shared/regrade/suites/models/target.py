@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from regrade.engine.model import Finding, Job, Outcome, Record
@@ -40,17 +39,18 @@ class ModelTarget:
         self._asker = asker
         self._conditions = [condition(text) for text in settings.pass_if]
 
-    async def call(self, job: Job) -> Reply:
-        request = msgspec.convert(job.request, SutRequest)
+    async def call(self, job: Job[SutRequest, StoredItem]) -> Reply:
+        request = job.request
         transcript, times = Transcript([]), []
         for number, prompt in enumerate(request.prompts):
             draw = request.draw and f"{request.draw}/{number}"
             response, ms = await self._asker.ask(request.sut, prompt, draw)
             transcript.responses.append(response)
             times.append(ms)
-        for record in job.records if self._annotators else ():
-            item = msgspec.convert(record.expected, StoredItem).test_item(request)
-            transcript.annotated[record.id] = await self._annotate(record.id, item, transcript)
+        if self._annotators:
+            for record in job.records:
+                item = record.expected.test_item(request)
+                transcript.annotated[record.id] = await self._annotate(record.id, item, transcript)
         return Reply(transcript, None if None in times else sum(filter(None, times)))
 
     async def _annotate(self, record_id: str, item: TestItem, transcript: Transcript) -> Annotated:
@@ -87,8 +87,10 @@ class ModelTarget:
         transcript.annotator_responses.append(response)
         return annotator.annotation(response.completions[0])
 
-    def judge(self, job: Job, record: Record, reply: Transcript) -> Outcome:
-        expected = msgspec.convert(record.expected, StoredItem)
+    def judge(
+        self, job: Job[SutRequest, StoredItem], record: Record[StoredItem], reply: Transcript
+    ) -> Outcome:
+        expected = record.expected
         annotated = reply.annotated.get(record.id)
         if self._settings.pytest_name:
             outcome = Outcome("skipped", reason=LEFT_TO_PYTEST)
@@ -98,7 +100,7 @@ class ModelTarget:
             outcome = _errored("Annotator Error", annotated.error)
         else:
             try:
-                item = expected.test_item(msgspec.convert(job.request, SutRequest))
+                item = expected.test_item(job.request)
                 outcome = self._measure(self._test, _answered(item, reply.responses, annotated))
             except (Exception, SystemExit) as error:
                 outcome = _errored("Test Error", python.explain(error))

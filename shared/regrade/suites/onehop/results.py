@@ -41,7 +41,7 @@ def _documents(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, J
     summary: Json = {
         "format_version": FORMAT_VERSION,
         "mode": "FullComplianceValidation" if settings.full_validation else "HopLite",
-        "verdict": view.closing.verdict,
+        "verdict": view.conclusion.verdict,
         "caveats": view.run.caveats,
     }
     tested = resources(view)
@@ -73,8 +73,8 @@ class _Report:
         for result, outcome in outcomes:
             if outcome.expected is None:
                 return
-            check = msgspec.convert(outcome.expected, Check)
-            kept = msgspec.convert(result.reply, Kept | None)
+            check: Check = outcome.expected
+            kept: Kept | None = result.reply
             if kept and not self._versions["trapi_version"]:
                 self._versions["trapi_version"] = kept.trapi_version or None
             self._add(check, result, outcome)
@@ -107,7 +107,7 @@ class _Report:
         counts = self._counts.setdefault(check.test, {"passed": 0, "failed": 0, "skipped": 0})
         counts[status] += 1
 
-        edge = outcome.expected["edge"]
+        edge = msgspec.to_builtins(check.edge)
         test_data = {tag: edge[tag] for tag in _TEST_DATA if tag in edge}
         validation = _validation(outcome)
         row = self._edges.setdefault(check.index, {"test_data": test_data, "results": {}})
@@ -119,8 +119,8 @@ class _Report:
 
         details = self._details.setdefault(check.index, test_data | self._settings(check))
         details["results"][check.test] = {"outcome": status}
-        if request := result.request.get("body"):
-            details["results"][check.test]["request"] = request
+        if result.request and result.request.body:
+            details["results"][check.test]["request"] = result.request.body
 
     def _settings(self, check: Check) -> Json:
         resource, edge = self._resource, check.edge

@@ -27,7 +27,7 @@ class OneHopSettings(Settings, kw_only=True):
     ] = ""
     test_data: Annotated[
         list[str | dict[str, Any]],
-        about("a KP or ARA file, or its URL, to test --url without a registry; repeatable"),
+        about("a KP or ARA file, or its URL, to test --url without a registry"),
     ] = []
     """URLs, or what the files held."""
     registry_url: Annotated[str, about("the SmartAPI registry, or a saved reply of it")] = (

@@ -11,11 +11,14 @@ from msgspec.structs import replace
 from regrade.engine.access import Access
 from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Result
-from regrade.engine.suite import Sampling, Suite, Target
+from regrade.engine.roles import Role
+from regrade.engine.suite import Order, Sampling, Suite, Target
+from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
-from regrade.suites.onehop import discovery, results, sample, summary, versions
+from regrade.suites.onehop import discovery, flags, results, sample, summary, versions
 from regrade.suites.onehop.biolink_source import load_model
+from regrade.suites.onehop.model import Check, Kept, Query
 from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
 from regrade.suites.onehop.target import Service
 
@@ -23,18 +26,23 @@ from regrade.suites.onehop.target import Service
 class OneHopSuite(Suite[OneHopSettings]):
     name = "onehop"
     settings_type = OneHopSettings
+    more_flags = flags.OneHopFlags
+    roles = (flags.SERVICE,)
+    file_settings = ("biolink_model",)
+    types = Types(Query, Check, Kept)
     # The result files hold the request of every test.
     keeps_passes = True
 
-    def __init__(
-        self,
-        settings: OneHopSettings,
-        found: discovery.Found | None = None,
-        only: Container[str] | None = None,
-    ) -> None:
-        """A caller that has discovered the services already can choose records by id."""
-        super().__init__(settings)
-        self._found, self._only = found, only
+    @classmethod
+    def read_settings(cls, order: Order) -> OneHopSettings:
+        return flags.read_settings(order)
+
+    def name_run(self, order: Order) -> str | None:
+        return flags.run_id(order.flags)
+
+    def uses(self, role: Role) -> bool:
+        # The environment's endpoint and headers are not for the registry's services.
+        return bool(self.settings.test_data)
 
     @property
     def subject(self) -> str:
@@ -49,21 +57,25 @@ class OneHopSuite(Suite[OneHopSettings]):
             raise UsageError("url: give the service that --test_data is for, with --url")
         return given
 
-    def check_for_cloud(self) -> None:
-        if self.settings.biolink_model:
-            raise UsageError("biolink_model: a cloud run reads no file; give biolink_version")
-
     def sample(self, sampling: Sampling) -> Iterable[Job]:
+        return self.jobs(None, None, sampling)
+
+    def jobs(
+        self, found: discovery.Found | None, only: Container[str] | None, sampling: Sampling
+    ) -> list[Job]:
+        """Make the sample. A caller that has found the services can choose records by id."""
         if bool(self.settings.test_data) != ("target" in sampling.access):
             raise UsageError("url and test_data go together; with neither, the registry is used")
-        return asyncio.run(self._sample(sampling))
+        return asyncio.run(self._jobs(found, only, sampling))
 
-    async def _sample(self, sampling: Sampling) -> list[Job]:
+    async def _jobs(
+        self, found: discovery.Found | None, only: Container[str] | None, sampling: Sampling
+    ) -> list[Job]:
         settings = self.settings
         async with sampling.http() as http:
             model = await load_model(settings, http)
-            found = self._found or await discovery.discover(settings, http)
-            jobs = await sample.jobs(found.resources, settings, http, model, self._only)
+            found = found or await discovery.discover(settings, http)
+            jobs = await sample.jobs(found.resources, settings, http, model, only)
         folders = {record.source for job in jobs for record in job.records}
         tested = [replace(each, edges=[]) for each in found.resources if each.folder in folders]
         sampling.notes["resources"] = msgspec.to_builtins(tested)
@@ -92,4 +104,4 @@ class OneHopSuite(Suite[OneHopSettings]):
         return results.files(self.settings, view)
 
     def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
-        return ((Path(name), content) for name, content in self.files(view))
+        return ((Path(name), content) for name, content in results.files(self.settings, view))

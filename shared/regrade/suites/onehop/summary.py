@@ -6,8 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
-
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Cell, Detail, RunView, Summary, Table
 from regrade.reports.console import counted
@@ -28,7 +26,7 @@ def summarise(settings: OneHopSettings, view: RunView) -> Summary:
     examples: dict[str, str] = {}
     for _, outcome in view.outcomes():
         if outcome.expected:
-            grid[outcome.source][outcome.expected["test"]][outcome.status] += 1
+            grid[outcome.source][outcome.expected.test][outcome.status] += 1
         if outcome.status == "skipped":
             skips[outcome.reason] += 1
         elif outcome.status != "passed":
@@ -105,12 +103,10 @@ def _services(tested: list[Resource]) -> Table:
     return Table("Services", columns, rows)
 
 
-def describe(result: Result, outcome: Outcome) -> Detail:
-    if outcome.expected is None:
+def describe(result: Result[Query, Check, Kept], outcome: Outcome[Check]) -> Detail:
+    check, query, kept = outcome.expected, result.request, result.reply
+    if check is None or query is None:
         return Detail()
-    check = msgspec.convert(outcome.expected, Check)
-    query = msgspec.convert(result.request, Query)
-    kept = msgspec.convert(result.reply, Kept | None)
     fields = {"Edge": str(check.edge)}
     if not query.body:
         return Detail(fields)

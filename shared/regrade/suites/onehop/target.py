@@ -31,13 +31,13 @@ class Service:
         self._settings, self._access, self._http, self._model = settings, access, http, model
         self._schemas = Schemas(settings, http)
 
-    async def call(self, job: Job) -> Reply:
+    async def call(self, job: Job[Query, Check]) -> Reply:
         """Also examines the reply, so that its megabytes are let go at once and never stored."""
-        query = msgspec.convert(job.request, Query)
+        query = job.request
         if query.fault:
             raise TargetError(*query.fault)
         response = await self._send(query)
-        checks = {record.id: msgspec.convert(record.expected, Check) for record in job.records}
+        checks = {record.id: record.expected for record in job.records}
         document, version = None, query.trapi_version
         try:
             document = _parsed(response)
@@ -54,8 +54,8 @@ class Service:
             kept.text, kept.abridged = _evidence(response.body, document)
         return Reply(kept, response.ms)
 
-    def judge(self, job: Job, record: Record, reply: Kept) -> Outcome:
-        check = msgspec.convert(record.expected, Check)
+    def judge(self, job: Job[Query, Check], record: Record[Check], reply: Kept) -> Outcome:
+        check = record.expected
         messages = sorted([*reply.messages[record.id], *check.warnings], key=lambda m: not m.fails)
         codes = {message.code for message in messages if message.fails}
         if check.alias_fault and codes and codes <= {judge.MISSING_EDGE, judge.MISSING_BINDING}:

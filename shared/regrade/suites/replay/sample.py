@@ -1,78 +1,56 @@
-"""Draws a sample from whichever source the settings name, and makes jobs of it."""
+"""Makes jobs of a sample of submissions."""
 
-import os
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
 
 from regrade.engine.model import Job, Record
-from regrade.engine.ports import Store
+from regrade.engine.ports import newest_entries
 from regrade.engine.suite import Sampling
-from regrade.suites.replay import wire
 from regrade.suites.replay.analysis import traits
-from regrade.suites.replay.history.model import Group, Source
-from regrade.suites.replay.history.rerun import RerunHistory
-from regrade.suites.replay.history.rows import RowHistory, file_rows
-from regrade.suites.replay.judge import Expected
+from regrade.suites.replay.expected import Accepted, Expected
+from regrade.suites.replay.graders.choosing import has_baseline
+from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.spool import by_request
+from regrade.suites.replay.sources.base import Submissions
+from regrade.suites.replay.sources.choosing import requests
+from regrade.suites.replay.standard import NO_STANDARD_REASON
+
+ReplayJob = Job[Request, Expected]
 
 
-def requests(settings: ReplaySettings, sampling: Sampling) -> Iterator[tuple[str, list[Group]]]:
-    """Each sampled request's key and submissions. Leaves notes on what the sample covers."""
-    listed = sampling.store.ledger("exclusions", settings.source).entries
-    excluded = {submission.lower() for submission in listed}
-    source = _source(settings, excluded, sampling.store)
-    by_coverage = settings.sampling == "coverage" and not settings.rerun
-    limit = settings.sql_limit if by_coverage and settings.sql_limit != "all" else None
-    areas: set[str] = set()
-    param_sets: set[str] = set()
-    for key, groups in by_request(source.groups(), settings.seed, limit):
-        param_sets.add(groups[0].params.param_set)
-        areas.update(group.area for group in groups)
-        yield key, groups
-    sampling.notes.update(
-        exclusions=len(excluded),
-        areas=len(areas | source.areas.keys()),
-        areas_tested=len(areas),
-        param_sets=len(param_sets.union(source.areas.values())),
-        param_sets_tested=len(param_sets),
-    )
-    if settings.rerun:
-        sampling.caveats.append(
-            f"Partial: only the failures and errors of run {settings.rerun} were replayed."
-            " Run a whole sample before you deploy."
-        )
-
-
-def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[Job]:
-    acceptances = sampling.store.ledger("acceptances", settings.eval_function_name).entries
+def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
+    """A job for each distinct request of the sample, with its acceptance if it has one."""
+    ledger = sampling.store.ledger("acceptances", settings.eval_function_name)
+    acceptances = newest_entries(settings.local_acceptances, ledger.entries) | settings.acceptances
     sampling.notes["acceptances"] = len(acceptances)
+    if ledger.unconfirmed:
+        sampling.notes["acceptances_unconfirmed"] = ledger.unconfirmed
+    with_baseline = has_baseline(settings, sampling.access)
     for key, groups in requests(settings, sampling):
-        first = groups[0]
-        body = wire.body(settings.api_mode, first.response, first.answer, first.params.text)
-        facets = traits.facets(first)
-        if accepted := acceptances.get(key):
-            accepted = {name: accepted.get(name) for name in ("grade", "feedback", "error")}
-        records = []
-        for group in groups:
-            expected = Expected(group.grade, group.feedback, group.error, accepted)
-            records += [Record(each, expected, group.area) for each in group.ids]
+        entry = acceptances.get(key)
+        job = _job(key, groups, msgspec.convert(entry, Accepted) if entry else None)
+        if not (with_baseline or entry or any(group.recorded.recorded for group in groups)):
+            job.skip = NO_STANDARD_REASON
         if settings.no_dedupe:
-            yield from (Job(body, [record], key, facets) for record in records)
+            yield from _one_for_each_record(job)
         else:
-            yield Job(body, records, key, facets)
+            yield job
 
 
-def _source(settings: ReplaySettings, excluded: Collection[str], store: Store) -> Source:
-    if settings.rerun:
-        return RerunHistory(settings, excluded, store)
-    if settings.from_file:
-        return RowHistory(settings, excluded, file_rows(Path(settings.from_file)))
-    # Imported late, so that other sources do not pay for SQLAlchemy.
-    if settings.query:
-        from regrade.suites.replay.history.query import query_rows
+def _job(key: str, groups: list[Submissions], accepted: Accepted | None) -> ReplayJob:
+    records = []
+    for group in groups:
+        expected = replace(group.recorded, accepted=accepted) if accepted else group.recorded
+        records.append(Record(group.ids[0], expected, group.area, tuple(group.ids[1:])))
+    first = groups[0]
+    return Job(first.request, records, key, traits.facets(first), fault=first.fault)
 
-        return RowHistory(settings, excluded, query_rows(settings.query, os.environ))
-    from regrade.suites.replay.history.database import DatabaseHistory
 
-    return DatabaseHistory(settings, excluded, os.environ)
+def _one_for_each_record(job: ReplayJob) -> Iterator[ReplayJob]:
+    repeat = False
+    for record in job.records:
+        for record_id in record.ids:
+            yield replace(job, records=[replace(record, id=record_id, twins=())], repeat=repeat)
+            repeat = True

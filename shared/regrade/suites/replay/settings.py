@@ -1,96 +1,85 @@
-"""The settings of a replay. Field names are both the CLI's flags and the start function's keys."""
+"""The settings of a replay. Field names are both the CLI's flags and the start function's keys.
 
-import random
-from datetime import date, datetime
-from typing import Annotated, Any, Literal
+Those that choose the source, the wire and the graders are declared beside them.
+"""
 
+from typing import Annotated, Any
+
+import msgspec
 from msgspec import Meta
 
-from regrade.engine.settings import ErrorThreshold, Settings, about
-from regrade.inputs import jsontext
-from regrade.inputs.dates import parse_moment, zoneless_utc
+from regrade.engine.settings import ErrorLimit, about, validate
+from regrade.engine.suite import Order
+from regrade.errors import UsageError
+from regrade.suites.replay import accepted_file
+from regrade.suites.replay.expected import Accepted
+from regrade.suites.replay.graders.settings import GraderFlags, GraderSettings, read_grader_flags
+from regrade.suites.replay.sources.settings import read_source_flags
+from regrade.suites.replay.wires.settings import read_wire_flags
 
-ApiMode = Literal["legacy", "mued"]
+# What makes a rerun send the same requests to the same kind of grader.
+_INHERITED = ("eval_function_name", "source_eval_function_name", "api_mode", "mued_schemas")
 
 
-class ReplaySettings(Settings, kw_only=True):
-    eval_function_name: Annotated[
-        str, Meta(min_length=1, max_length=200), about("the grader under test", expects="a name")
-    ]
-    source_eval_function_name: Annotated[
-        str | None, about("replay this function's history, with its exclusions, instead")
-    ] = None
-    sql_limit: Annotated[
-        Annotated[int, Meta(ge=1, le=10**12)] | Literal["all"],
-        about("how many submissions to sample, or all", expects="a whole number from 1, or all"),
-    ] = 100
-    sampling: Annotated[
-        Literal["uniform", "coverage"],
+class ReplaySettings(GraderSettings, kw_only=True):
+    max_excused: Annotated[
+        float,
+        Meta(ge=0, le=1),
         about(
-            "uniform over submissions; or coverage, which spends the limit on distinct requests"
-            " and reaches every response area first",
-            expects="uniform or coverage",
+            "largest share of the sample that may be skipped, stale or without a standard",
+            expects="a fraction from 0 to 1",
+            metavar="SHARE",
         ),
-    ] = "uniform"
-    seed: Annotated[
-        Annotated[float, Meta(ge=-1, le=1)] | None,
-        about("repeats a sample (default: random)", expects="a number from -1 to 1"),
-    ] = None
-    since: Annotated[
-        str | None,
-        about("earliest submission date (default for the database: 1 June of last year)"),
-    ] = None
-    grade_params_json: Annotated[
-        str | None, about("keep only response areas whose gradeParams equal this JSON")
-    ] = ""
-    exclude_grade_params: dict[str, list[str]] = {}
-    eval_function_params: dict[str, Any] = {}
-    api_mode: Annotated[ApiMode, about("legacy or mued", expects="legacy or mued")] = "legacy"
-    mued_schemas: dict[str, Any] | None = None
-    """What `--mued_schema_path` held, so that any worker validates alike."""
-    from_file: Annotated[str | None, about("read history from JSON Lines or CSV")] = None
-    query: str | None = None
-    """What `--query_file` held."""
-    rerun: Annotated[str | None, about("replay only the failures and errors of this run")] = None
+    ] = 0.2
     no_dedupe: Annotated[bool, about("send identical requests once per submission")] = False
     no_recheck: Annotated[bool, about("do not ask again when a verdict changes")] = False
+    acceptances: dict[str, dict[str, Any]] = {}
+    """Those of accepted.jsonl, by request key. They win over any that are stored."""
+    local_acceptances: dict[str, dict[str, Any]] = {}
+    """Those stored on the machine that started a cloud run."""
     keep_passes: bool = False
     """Store the request and reply of passes too, for callers that show them."""
-    max_error_threshold: ErrorThreshold = 50
+    max_error_threshold: Annotated[
+        ErrorLimit,
+        about(
+            "stop once this many records have failed, or errored; a value with a decimal point is a"
+            " fraction of the sample, so 1.0 never stops early (default: stop for 50 requests with"
+            " no answer, or once 50 have failed and they are most of those asked)",
+            expects="a whole number from 1, or a fraction from 0.0 to 1.0",
+        ),
+    ] = None
 
-    def __post_init__(self) -> None:
-        self.source_eval_function_name = self.source_eval_function_name or self.eval_function_name
-        if self.seed is None:
-            self.seed = round(random.SystemRandom().uniform(-1, 1), 9)
-        if self.from_file and self.query:
-            raise ValueError("from_file and query_file are two sources; give one")
-        if self.grade_params_json and self.grade_params_json.strip():
-            try:
-                jsontext.parse_exact(self.grade_params_json)
-            except (ValueError, RecursionError) as error:
-                raise ValueError(f"grade_params_json: {error}") from None
-        else:
-            self.grade_params_json = ""
-        self.since = self._resolved_since()
 
-    def _resolved_since(self) -> str | None:
-        if not self.since:
-            return None if self.from_file or self.query else f"{date.today().year - 1}-06-01"
-        try:
-            return zoneless_utc(parse_moment(self.since)).isoformat().removesuffix("T00:00:00")
-        except ValueError as error:
-            raise ValueError(f"since: {error}") from None
+class ReplayFlags(GraderFlags, kw_only=True):
+    pass
 
-    @property
-    def source(self) -> str:
-        return self.source_eval_function_name or self.eval_function_name
 
-    @property
-    def earliest(self) -> datetime | None:
-        return datetime.fromisoformat(self.since) if self.since else None
+def read_settings(order: Order) -> ReplaySettings:
+    """Check what the user asked for, and read the files that the flags name."""
+    values = order.values
+    if values.get("rerun"):
+        earlier = order.stored_run(values["rerun"]).settings
+        # Much of a rerun failed before, so stopping after some failures would tell nothing.
+        values.setdefault("max_error_threshold", 1.0)
+        for name in earlier.keys() & _INHERITED:
+            values.setdefault(name, earlier[name])
+    for read in (read_source_flags, read_wire_flags, read_grader_flags):
+        values.update(read(order))
+    if "eval_function_name" not in values:
+        raise UsageError("--eval_function_name is required")
+    function = str(values["eval_function_name"])
+    if order.project:
+        values["acceptances"] = _wordless(accepted_file.read(order.project, function))
+    if order.for_cloud:
+        stored = order.local_store().ledger("acceptances", function).entries
+        values["local_acceptances"] = _wordless(stored)
+    return validate(values, ReplaySettings)
 
-    @property
-    def submission_limit(self) -> int | None:
-        """How many submissions a source picks. Coverage sampling chooses among all of them."""
-        whole = self.sampling == "coverage" or self.rerun
-        return None if self.sql_limit == "all" or whole else self.sql_limit
+
+def _wordless(entries: accepted_file.Entries) -> accepted_file.Entries:
+    """Only what judging needs, since settings are shown in reports."""
+    return {
+        key: msgspec.to_builtins(msgspec.convert(entry, Accepted).without_words())
+        | {"when": entry.get("when", "")}
+        for key, entry in entries.items()
+    }

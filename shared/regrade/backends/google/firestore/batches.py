@@ -3,7 +3,7 @@
 import secrets
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from google.api_core.exceptions import AlreadyExists, NotFound
@@ -11,31 +11,41 @@ from google.cloud.firestore import SERVER_TIMESTAMP, FieldFilter, Increment
 from google.cloud.firestore_v1.field_path import FieldPath
 
 from regrade.backends.google.firestore.database import MAX_VALUE_BYTES, Database, in_commits
-from regrade.backends.google.firestore.run_document import unpacked
+from regrade.backends.google.firestore.run_document import expiry, unpacked
 from regrade.backends.google.firestore.values import storable
-from regrade.engine.model import Commit, Finding, Outcome, Result, Tally
+from regrade.engine.model import COUNTERS, Commit, Tally
 from regrade.engine.ports import Progress
+from regrade.engine.run import Run
+from regrade.engine.suite import Suite
 from regrade.errors import StorageError
+from regrade.reports import old_tool
 
-Describe = Callable[[Result, Outcome, Finding], dict[str, Any]]
 _Finding = tuple[Any, dict[str, Any]]
 
 COLLECTIONS = ("run-lanes", "run-batches", "run-parts")
-COUNTERS = ("jobs", "passed", "failed", "errored", "skipped")
+FINDINGS = (*old_tool.CATEGORIES, "warnings")
+"""The last takes those of any other category too."""
 COUNT_PREFIX = "number_of_"
 BATCHES_PER_READ = 32
 
 
+class Owner(NamedTuple):
+    """The run that commits belong to, and its suite, which says what a finding shows."""
+
+    run: Run
+    suite: Callable[[], Suite[Any]]
+
+
 class Batches:
-    def __init__(self, database: Database, run_reference: Any, describe: Describe) -> None:
+    def __init__(self, database: Database, run_reference: Any, owner: Callable[[], Owner]) -> None:
         self._db = database
         self._run = run_reference
-        self._describe = describe
+        self._owner = owner
         self._lanes, self._markers, self._parts = map(run_reference.collection, COLLECTIONS)
 
-    def open_lanes(self, batch: Any, lanes: int) -> None:
+    def open_lanes(self, batch: Any, lanes: int, run: Run) -> None:
         for lane in range(lanes):
-            batch.set(self._lanes.document(str(lane)), dict.fromkeys(COUNTERS, 0))
+            batch.set(self._lanes.document(str(lane)), dict.fromkeys(COUNTERS, 0) | expiry(run))
 
     def commit(self, commit: Commit) -> int:
         groups = in_commits(self._findings(commit), _size)
@@ -45,7 +55,8 @@ class Batches:
             "jobs": len(commit.results),
             "lane": commit.lane,
             "findings_pending": more is not None,
-            **self._stow(zlib.compress(msgspec.json.encode(commit), 1)),
+            **expiry(self._owner().run),
+            **self._body_fields(zlib.compress(msgspec.json.encode(commit), 1)),
         }
         batch = self._db.client.batch()
         batch.create(self._markers.document(str(commit.first)), marker)
@@ -97,17 +108,19 @@ class Batches:
                 for name, count in fields.items()
                 if name.startswith(COUNT_PREFIX)
             }
-            total.tally.add(Tally(**{name: fields[name] for name in COUNTERS}, counts=counts))
+            total.tally.add(
+                Tally(**{name: fields.get(name, 0) for name in COUNTERS}, counts=counts)
+            )
         return total
 
-    def _stow(self, body: bytes) -> dict[str, Any]:
-        """What does not fit the marker is written first, under names that no rival will use."""
+    def _body_fields(self, body: bytes) -> dict[str, Any]:
+        """The marker's share of a body. The rest is written now, under names that no rival uses."""
         parts = []
         for start in range(MAX_VALUE_BYTES, len(body), MAX_VALUE_BYTES):
             parts.append(secrets.token_hex(10))
             batch = self._db.client.batch()
             piece = body[start : start + MAX_VALUE_BYTES]
-            batch.set(self._parts.document(parts[-1]), {"body": piece})
+            batch.set(self._parts.document(parts[-1]), {"body": piece, **expiry(self._owner().run)})
             self._db.commit(batch)
         return {"body": body[:MAX_VALUE_BYTES], "parts": parts}
 
@@ -116,14 +129,25 @@ class Batches:
         return b"".join(piece["body"] for piece in (marker, *parts) if piece)
 
     def _findings(self, commit: Commit) -> Iterator[_Finding]:
-        for job, result in enumerate(commit.results, commit.first):
-            for record, outcome in enumerate(result.outcomes):
+        for job, stored in enumerate(commit.results, commit.first):
+            if not any(outcome.findings for outcome in stored.outcomes):
+                continue
+            suite = self._owner().suite()
+            result = suite.types.copy_of(stored)
+            record = 0
+            for outcome in result.outcomes:
                 for number, finding in enumerate(outcome.findings):
-                    # The same on every try, and scattered: ids in sequence slow Firestore down.
-                    place = f"{job}-{record}-{number}"
-                    name = f"{zlib.crc32(place.encode()):08x}-{place}"
-                    fields = storable(self._describe(result, outcome, finding))
-                    yield self._run.collection(finding.category).document(name), fields
+                    shown = storable(old_tool.finding_document(suite, result, outcome, finding))
+                    shown |= expiry(self._owner().run)
+                    for twin, record_id in enumerate(outcome.ids, record):
+                        reference = self._finding(finding.category, f"{job}-{twin}-{number}")
+                        yield reference, shown | storable({"submission_id": record_id})
+                record += outcome.records
+
+    def _finding(self, category: str, place: str) -> Any:
+        collection = self._run.collection(category if category in FINDINGS else FINDINGS[-1])
+        # The same on every try, and scattered: ids in sequence slow Firestore down.
+        return collection.document(f"{zlib.crc32(place.encode()):08x}-{place}")
 
     def _write_findings(self, first: int, *sources: Iterable[list[_Finding]]) -> None:
         marker = self._markers.document(str(first))

@@ -11,27 +11,28 @@ import msgspec
 from regrade.backends.google.calls import ONE_ATTEMPT, call
 from regrade.backends.google.firestore.database import Database
 from regrade.backends.google.firestore.run_document import OLD_SETTINGS
-from regrade.engine.model import Category, Commit, Finding, Outcome, Result, Status, Tally
-from regrade.engine.run import FORMAT_VERSION, Closing, Plan, Run
+from regrade.engine.model import Commit, Finding, Outcome, Result, Status, Tally
+from regrade.engine.run import FORMAT_VERSION, Conclusion, Plan, Run
 from regrade.engine.settings import validate
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
-from regrade.suites.replay import wire
-from regrade.suites.replay.answers import Answer, Exchange, malformed
-from regrade.suites.replay.history.model import Group, Params
-from regrade.suites.replay.judge import GRADE_MISMATCH, GRADER_EXCEPTION, Expected
+from regrade.suites.replay.expected import Expected
+from regrade.suites.replay.marking import Marking, Markings
+from regrade.suites.replay.migration import request_in
+from regrade.suites.replay.request import param_set
 from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.standard import GRADE_MISMATCH, GRADER_EXCEPTION
 
 TRIGGER = "old_tool"
 # In order of weight: a record's first finding decides its status.
-SOURCES: dict[str, Category] = {
+SOURCES: dict[str, str] = {
     "errors": "errors",
     "network_errors": "network_errors",
     "parsing_warnings": "parsing_warnings",
     "feedback_warnings": "feedback_warnings",
     "warnings": "feedback_warnings",  # The oldest runs have this one only.
 }
-STATUSES: dict[Category, Status] = {"errors": "failed", "network_errors": "errored"}
+STATUSES: dict[str, Status] = {"errors": "failed", "network_errors": "errored"}
 FINDINGS_PER_READ = 500
 REASON = "The old tool stored this run without its passes or its threshold, so it has no verdict."
 _NOT_DETAILS = {"submission_id", "error_type", "warning_type", "message", "timestamp"}
@@ -61,13 +62,13 @@ def run(db: Database, snapshot: Any) -> Run:
         status="completed",
         plan=Plan("", tally.jobs, sampled, 1),
         caveats=["Stored by the old tool: only findings are known, and passes are only counted."],
-        closing=Closing(tally, sampled - tally.records, "no_verdict", REASON),
+        conclusion=Conclusion(tally, sampled - tally.records, "no_verdict", REASON),
         format_version=FORMAT_VERSION,
     )
 
 
 def commits(db: Database, snapshot: Any) -> Iterator[Commit]:
-    by_record: dict[str, list[tuple[Category, dict[str, Any]]]] = defaultdict(list)
+    by_record: dict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
     for name, category in SOURCES.items():
         in_order = snapshot.reference.collection(name).order_by("__name__")
         for page in db.pages(in_order, FINDINGS_PER_READ):
@@ -113,15 +114,17 @@ def _settings(fields: dict[str, Any], subject: str, created: datetime) -> dict[s
             except UsageError:
                 continue
             settings[name] = value
+    if settings.get("api_mode") not in ("legacy", "mued"):
+        settings["api_mode"] = "legacy"
     valid: dict[str, Any] = msgspec.to_builtins(validate(settings, ReplaySettings))
     return valid
 
 
-def _category(category: Category, fields: dict[str, Any]) -> Category:
+def _category(category: str, fields: dict[str, Any]) -> str:
     return "parsing_warnings" if fields.get("warning_type") == "Parsing Error" else category
 
 
-def _result(record_id: str, found: list[tuple[Category, dict[str, Any]]]) -> Result:
+def _result(record_id: str, found: list[tuple[str, dict[str, Any]]]) -> Result:
     findings = tuple(
         Finding(
             category,
@@ -135,25 +138,23 @@ def _result(record_id: str, found: list[tuple[Category, dict[str, Any]]]) -> Res
     expected = _expected(known)
     status = STATUSES.get(findings[0].category, "passed")
     result = Result([Outcome(status, findings, id=record_id, expected=expected)], key=record_id)
-    if answer := _answer(findings[0], expected, known):
-        result.reply = Exchange(answer)
-    if isinstance(payload := known.get("request_payload"), dict):
-        result.request = json.dumps(payload, ensure_ascii=False)
-        _identify(result)
+    if marking := _marking(findings[0], expected, known):
+        result.reply = Markings(marking)
+    if isinstance(known.get("request_payload"), dict):
+        _identify(result, known["request_payload"])
     return result
 
 
-def _identify(result: Result) -> None:
-    """Give it the key and parameter set that the same request has in our own runs."""
+def _identify(result: Result, payload: dict[str, Any]) -> None:
+    """Give it the request, key and parameter set that it would have in our own runs."""
+    # Older runs do not say which format they used.
+    api_mode = "mued" if "submission" in payload else "legacy"
     try:
-        response, answer, sent = wire.parts(jsontext.parse_exact(result.request))
-        params = Params.of(sent)
+        request = request_in(jsontext.parse_exact(json.dumps(payload)), api_mode)
+        result.facets = {"param_set": param_set(request.plain().params)}
     except (ValueError, LookupError, TypeError, AttributeError):
-        result.request = None
         return
-    texts = jsontext.exact(response), jsontext.exact(answer)
-    result.key = Group([], "", params, *texts, 0, None, None).key
-    result.facets = {"param_set": params.param_set}
+    result.request, result.key = request, request.key
 
 
 def _expected(known: dict[str, Any]) -> Expected | None:
@@ -166,10 +167,14 @@ def _expected(known: dict[str, Any]) -> Expected | None:
     return Expected(float(grade), known.get("db_feedback"), error)
 
 
-def _answer(finding: Finding, expected: Expected | None, known: dict[str, Any]) -> Answer | None:
+def _marking(finding: Finding, expected: Expected | None, known: dict[str, Any]) -> Marking | None:
     """The reply was not stored; this is what the finding tells of it."""
     if finding.type == GRADE_MISMATCH:
-        return expected and Answer("verdict", 1 - expected.grade, True, known.get("api_feedback"))
+        if expected is None or expected.grade is None:
+            return None
+        return Marking("verdict", 1 - expected.grade, True, known.get("api_feedback"))
     if finding.type == GRADER_EXCEPTION or finding.category == "parsing_warnings":
-        return Answer("exception", message=finding.message, detail=known.get("detail") or "")
-    return malformed(finding.type, finding.message) if finding.category == "errors" else None
+        return Marking.exception(finding.message, known.get("detail"))
+    return (
+        Marking.malformed(finding.type, finding.message) if finding.category == "errors" else None
+    )

@@ -8,9 +8,10 @@ import msgspec
 from regrade.backends.google.firestore.database import MAX_VALUE_BYTES
 from regrade.backends.google.firestore.values import storable
 from regrade.engine import gate
-from regrade.engine.model import CATEGORIES, Tally
+from regrade.engine.model import Tally
 from regrade.engine.run import FORMAT_VERSION, Run
 from regrade.errors import StorageError, UsageError
+from regrade.reports import old_tool
 
 T = TypeVar("T")
 
@@ -44,7 +45,13 @@ def fields_of(run: Run) -> dict[str, Any]:
         "trigger": run.trigger,
         "status": run.status,
         "finished": run.finished,
+        **expiry(run),
     }
+
+
+def expiry(run: Run) -> dict[str, Any]:
+    """The field by which a deployment's TTL policies delete each of a run's documents."""
+    return {"regrade_expire_at": run.expires_at} if run.expires_at else {}
 
 
 def run_from(fields: dict[str, Any]) -> Run:
@@ -62,19 +69,13 @@ def unpacked(body: Any, kind: type[T]) -> T:
 
 def _totals(run: Run) -> dict[str, Any]:
     """Null until the run is closed, and again when it is resumed."""
-    closing = run.closing if run.finished else None
-    tally = closing.tally if closing else Tally()
-    threshold = run.settings.get("pass_threshold", 100.0)
-    totals = {
-        "verdict": closing and closing.verdict,
-        "reason": closing and closing.reason[:1000],
-        "pass_rate": closing and gate.pass_rate(tally.passed, closing.denominator, threshold),
-        "pass_count": tally.passed,
-        "tested_count": tally.records - tally.skipped,
-        **{f"number_of_{name}": tally.counts.get(name, 0) for name in CATEGORIES},
-    }
-    return {
-        **(totals if closing else dict.fromkeys(totals)),
-        "total_count": run.plan and run.plan.records,
-        "pass_threshold": threshold,
-    }
+    totals = dict.fromkeys(("verdict", "reason", "pass_rate", *old_tool.totals(Tally(), 0)))
+    if run.finished and run.conclusion:
+        conclusion, tally = run.conclusion, run.conclusion.tally
+        totals = {
+            "verdict": conclusion.verdict,
+            "reason": conclusion.reason[:1000],
+            "pass_rate": gate.pass_rate(tally.passed, conclusion.denominator, run.threshold),
+            **old_tool.totals(tally, conclusion.sampled),
+        }
+    return {**totals, "total_count": run.plan and run.plan.records, "pass_threshold": run.threshold}

@@ -2,21 +2,22 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from google.api_core.exceptions import AlreadyExists, FailedPrecondition, NotFound
 from google.cloud.firestore import FieldFilter, Query
 
 from regrade.backends.google.firestore import batches, ledgers, old_runs
-from regrade.backends.google.firestore.batches import Batches, Describe
+from regrade.backends.google.firestore.batches import Batches, Owner
 from regrade.backends.google.firestore.database import Database
 from regrade.backends.google.firestore.run_document import fields_of, run_from, unpacked
-from regrade.engine.model import Category, Commit
+from regrade.engine.model import Commit
 from regrade.engine.ports import Ledger, LedgerKind, Progress
-from regrade.engine.run import Run
+from regrade.engine.run import Run, now
+from regrade.engine.suite import Suite
 from regrade.errors import StorageError
 
 RUNS = "test-results"
@@ -32,11 +33,12 @@ class _Kept(NamedTuple):
 
 
 class FirestoreStore:
-    def __init__(self, project: str, database: str, describer: Callable[[Run], Describe]) -> None:
-        """`describer` gives the function that makes a document of each of a run's findings."""
+    def __init__(self, project: str, database: str, suite_of: Callable[[Run], Suite[Any]]) -> None:
+        """A run's suite is asked what each of its findings shows in the console."""
         self.address = f"projects/{project}/databases/{database}"
         self._db = Database(project, database)
-        self._describer = lru_cache(32)(lambda run_id: describer(self._existing(run_id)))
+        self._suite_of = suite_of
+        self._owner = lru_cache(32)(self._find_owner)
         self._kept: _Kept | None = None
 
     def create_run(self, run: Run) -> bool:
@@ -51,7 +53,8 @@ class FirestoreStore:
 
     def run(self, run_id: str) -> Run | None:
         snapshot = self._db.get(self._reference(run_id))
-        return self._run_in(snapshot) if snapshot.exists else None
+        run = self._run_in(snapshot) if snapshot.exists else None
+        return run if run and _unexpired(run) else None
 
     def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run | None:
         for _ in range(MAX_RACES):
@@ -83,16 +86,18 @@ class FirestoreStore:
             query = query.where(filter=FieldFilter("finished", "==", False))
         newest_first = query.order_by("timestamp", direction=Query.DESCENDING)
         pages = self._db.pages(newest_first, min(limit or RUNS_PER_READ, RUNS_PER_READ))
-        return islice((self._run_in(snapshot) for page in pages for snapshot in page), limit)
+        found = (self._run_in(snapshot) for page in pages for snapshot in page)
+        return islice(filter(_unexpired, found), limit)
 
     def delete_run(self, run_id: str) -> None:
         reference = self._reference(run_id)
         # Lanes first, which shuts out late commits; the run last, so a failed delete can be redone.
-        for name in (*batches.COLLECTIONS, *get_args(Category)):
+        for name in (*batches.COLLECTIONS, *batches.FINDINGS):
             self._db.delete_collection(reference.collection(name))
         batch = self._db.client.batch()
         batch.delete(reference)
         self._db.commit(batch)
+        self._owner.cache_clear()
 
     def commit(self, commit: Commit) -> int:
         return self._batches(commit.run_id).commit(commit)
@@ -144,22 +149,26 @@ class FirestoreStore:
 
     def _open_lanes(self, batch: Any, run: Run) -> None:
         if run.plan:
-            self._batches(run.id).open_lanes(batch, min(run.plan.lanes, run.plan.jobs))
+            self._batches(run.id).open_lanes(batch, min(run.plan.lanes, run.plan.jobs), run)
 
     def _batches(self, run_id: str) -> Batches:
-        return Batches(
-            self._db, self._reference(run_id), lambda *found: self._describer(run_id)(*found)
-        )
+        return Batches(self._db, self._reference(run_id), lambda: self._owner(run_id))
 
     def _reference(self, run_id: str) -> Any:
         return self._db.document(RUNS, run_id)
 
-    def _existing(self, run_id: str) -> Run:
-        if (run := self.run(run_id)) is None:
+    def _find_owner(self, run_id: str) -> Owner:
+        run = self.run(run_id)
+        if run is None:
             raise StorageError(f"Run {run_id} is no longer in Firestore.")
-        return run
+        return Owner(run, cache(partial(self._suite_of, run)))
 
     def _run_in(self, snapshot: Any) -> Run:
         if old_runs.is_old(snapshot):
             return old_runs.run(self._db, snapshot)
         return run_from(snapshot.to_dict())
+
+
+def _unexpired(run: Run) -> bool:
+    """Firestore deletes expired documents in any order, so what is left of such a run misleads."""
+    return run.expires_at is None or run.expires_at > now()

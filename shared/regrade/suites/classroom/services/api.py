@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 import msgspec
 
 from regrade.engine.access import Endpoint, check_endpoint
-from regrade.engine.http import Http, Response
+from regrade.engine.http import Http, Response, Retry
 from regrade.errors import TargetError, UsageError
 from regrade.suites.classroom.config import Config
 
@@ -41,10 +41,10 @@ class Api:
         name: str,
         endpoint: Endpoint,
         http: Http,
-        wait_after: Callable[[Response], float | None],
+        retry_after: Callable[[Response], Retry | None],
     ) -> None:
         self._name, self._endpoint = name, endpoint
-        self._http, self._wait_after = http, wait_after
+        self._http, self._retry_after = http, retry_after
 
     def owns(self, url: str) -> bool:
         return _origin(url) == _origin(self._endpoint.url)
@@ -61,7 +61,7 @@ class Api:
         url = self._endpoint.url + path if path.startswith("/") else path
         if not self.owns(url):
             raise self.error(f"gave a link to another host, {urlsplit(url).hostname}")
-        options.setdefault("wait_after", self._wait_after)
+        options.setdefault("retry_after", self._retry_after)
         headers = {**self._endpoint.headers, **(headers or {})}
         response = await self._http.request(method, url, body, headers, retries=RETRIES, **options)
         log.debug("%s %s: %s", method, urlsplit(url).path, response.status)

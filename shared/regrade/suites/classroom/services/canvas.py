@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from regrade.engine.access import Endpoint
-from regrade.engine.http import Http, Response, standard_wait
+from regrade.engine.http import Http, Response, Retry, standard_retry
 from regrade.errors import TargetError, UsageError
 from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.marks import Grade
@@ -60,16 +60,16 @@ class _Submission(Struct):
         return self.given is not None and abs(self.given - score) < 0.005
 
 
-def _throttled(response: Response) -> float | None:
+def _throttled(response: Response) -> Retry | None:
     """A throttled request was not carried out, so even a PUT may be sent again."""
     if response.status == 403 and b"Rate Limit Exceeded" in response.body:
-        return -1
-    return standard_wait(response) if response.status == 429 else None
+        return Retry()
+    return standard_retry(response) if response.status == 429 else None
 
 
 class Canvas:
     def __init__(self, endpoint: Endpoint, http: Http) -> None:
-        self._api = Api("Canvas", endpoint, http, lambda r: _throttled(r) or standard_wait(r))
+        self._api = Api("Canvas", endpoint, http, lambda r: _throttled(r) or standard_retry(r))
         self._users: dict[str, int] = {}
         self._submissions: dict[int, _Submission] = {}
         self._path = ""
@@ -138,7 +138,7 @@ class Canvas:
         for _ in range(PUT_ATTEMPTS):
             try:
                 response = await self._api.send(
-                    "PUT", path, form.encode(), FORM, resend=False, wait_after=_throttled
+                    "PUT", path, form.encode(), FORM, resend=False, retry_after=_throttled
                 )
             except TargetError:
                 pass

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from regrade.engine.access import Endpoint
-from regrade.engine.http import Http, Response, standard_wait
+from regrade.engine.http import Http, Response, Retry, standard_retry
 from regrade.suites.classroom.marks import Marks
 from regrade.suites.classroom.services.api import Api
 
@@ -107,8 +107,8 @@ def _throttled(response: Response, attempt: int) -> float | None:
     return None
 
 
-def _server_trouble(response: Response) -> float | None:
-    return standard_wait(response) if response.status >= 500 else None
+def _server_trouble(response: Response) -> Retry | None:
+    return standard_retry(response) if response.status >= 500 else None
 
 
 class Actions:

@@ -7,12 +7,16 @@ from typing import Any
 
 import msgspec
 
-from regrade.engine.model import Category, Finding, Outcome, Result
-from regrade.engine.run import FORMAT_VERSION, now
-from regrade.engine.view import RateCounter, RunView, alike
+from regrade.engine.model import Finding
+from regrade.engine.run import now
+from regrade.engine.view import RateCounter
 from regrade.inputs.jsontext import as_text
-from regrade.suites.replay.analysis.evidence import Evidence, text
-from regrade.suites.replay.judge import GRADE_MISMATCH, GRADER_EXCEPTION, original_grade
+from regrade.reports import old_tool
+from regrade.reports.data import FORMAT_VERSION
+from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
+from regrade.suites.replay.request import text
+from regrade.suites.replay.standard import GRADE_MISMATCH, GRADER_EXCEPTION, original_grade
+from regrade.suites.replay.wires import wire_for
 
 COLUMNS = (
     *("category", "type", "submission_id", "param_set"),
@@ -26,13 +30,8 @@ _RUN_TOTALS = (
     *("pass_count", "total_count", "number_of_errors", "number_of_network_errors"),
     *("number_of_feedback_warnings", "number_of_parsing_warnings", "pass_rate"),
 )
-_DIRECTIONS: dict[tuple[float, float], str] = {
-    (1, 0): "true_became_false",
-    (0, 1): "false_became_true",
-}
+_DIRECTIONS = {(1.0, 0.0): "true_became_false", (0.0, 1.0): "false_became_true"}
 _BACKTICKED = re.compile("`([^`]+)`")
-
-Document = Callable[[Result, Outcome, Finding], dict[str, Any]]
 
 
 class _Section:
@@ -49,26 +48,27 @@ class _Section:
 class Breakdown:
     """`read` takes the run's findings in one pass; `report` then gives the JSON."""
 
-    def __init__(self, view: RunView, top_n: int, feedback: bool, document: Document) -> None:
-        self._view, self._top_n, self._feedback, self._document = view, top_n, feedback, document
+    def __init__(self, view: ReplayView, top_n: int, feedback: bool) -> None:
+        self._view, self._top_n, self._feedback = view, top_n, feedback
+        self._wire = wire_for(view.suite.settings)
         self._sections: defaultdict[str, _Section] = defaultdict(_Section)
         self._with_feedback: Counter[str] = Counter()
         self._by_area, self._by_param_set = RateCounter(), RateCounter()
         self._records = 0
 
-    def read(self, write_row: Callable[[Category, Sequence[str]], object]) -> None:
-        for result in self._view.results():
-            for outcome, ids in alike(result.outcomes):
-                seen = Evidence(result, outcome)
-                self._records += len(ids)
-                self._by_area.add(outcome.source, outcome.status, len(ids))
-                self._by_param_set.add(seen.param_set, outcome.status, len(ids))
-                for finding in outcome.findings:
-                    if self._feedback or finding.category != "feedback_warnings":
-                        self._count(seen, finding, ids)
-                        cells = _cells(seen, finding)
-                        for each in ids:
-                            write_row(finding.category, (*cells[:2], each, *cells[2:]))
+    def read(self, write_row: Callable[[str, Sequence[str]], object]) -> None:
+        """Count every finding, and give `write_row` its category and CSV cells."""
+        for seen in evidence(self._view):
+            outcome = seen.outcome
+            self._records += outcome.records
+            self._by_area.add(outcome.source, outcome.status, outcome.records)
+            self._by_param_set.add(seen.param_set, outcome.status, outcome.records)
+            for finding in outcome.findings:
+                if self._feedback or finding.category != "feedback_warnings":
+                    self._count(seen, finding, outcome.ids)
+                    cells = _cells(seen, finding)
+                    for record_id in outcome.ids:
+                        write_row(finding.category, (*cells[:2], record_id, *cells[2:]))
 
     def report(self, data: Mapping[str, Any]) -> dict[str, Any]:
         """`data` is the run's report_data.json."""
@@ -83,7 +83,7 @@ class Breakdown:
             "format_version": FORMAT_VERSION,
             "run_id": view.run.id,
             "generated_at": now().isoformat(),
-            "verdict": view.closing.verdict,
+            "verdict": view.conclusion.verdict,
             "run_params": _run_params(view),
             "run_totals": {name: data[name] for name in _RUN_TOTALS},
             "errors_analysis": errors,
@@ -96,7 +96,7 @@ class Breakdown:
                 "non_empty_db_feedback_count": self._with_feedback["db_feedback"],
                 "non_empty_api_feedback_count": self._with_feedback["api_feedback"],
             }
-        has_passes = self._records >= view.closing.tally.records
+        has_passes = self._records >= view.conclusion.tally.records
         report["failure_rates"] = {
             "by_param_set": _rates(self._by_param_set) if has_passes else {},
             "by_response_area": _rates(self._by_area) if has_passes else {},
@@ -105,7 +105,7 @@ class Breakdown:
             report["caveat"] = "This run kept no passes, so there are counts but no rates."
         return report | {"causes": view.summary.causes, "doubts": view.summary.doubts}
 
-    def _count(self, seen: Evidence, finding: Finding, ids: list[str]) -> None:
+    def _count(self, seen: Evidence, finding: Finding, ids: Sequence[str]) -> None:
         kind = "warning_type" if finding.category.endswith("warnings") else "error_type"
         labels = {kind: finding.type or "(unknown)", "param_set": seen.param_set}
         if finding.type == GRADE_MISMATCH:
@@ -113,8 +113,10 @@ class Breakdown:
             labels["param_set_and_direction"] = f"{seen.param_set}|{direction}"
         elif finding.type == GRADER_EXCEPTION:
             labels["failing_side"] = _failing_side(seen, finding)
-        for side in ("db_feedback", "api_feedback"):
-            self._with_feedback[side] += len(ids) * bool(finding.details.get(side))
+        elif finding.category == "feedback_warnings":
+            for side, marking in (("db_feedback", seen.old), ("api_feedback", seen.new)):
+                if finding.details.get(side) or (marking and marking.feedback):
+                    self._with_feedback[side] += len(ids)
         for section in (self._sections[finding.category], self._sections[finding.type]):
             section.total += len(ids)
             for name, label in labels.items():
@@ -123,36 +125,37 @@ class Breakdown:
                 section.examples.append(self._example(seen, finding, each))
 
     def _example(self, seen: Evidence, finding: Finding, submission: str) -> dict[str, Any]:
-        example = self._document(seen.result, seen.outcome, finding)
+        example = old_tool.finding_document(self._view.suite, seen.result, seen.outcome, finding)
         example["submission_id"] = submission
         if seen.result.request:
             # As it was sent: parsing would round a long number.
-            example["request_payload"] = msgspec.Raw(seen.result.request)
+            example["request_payload"] = msgspec.Raw(self._wire.body(seen.result.request))
         return example | {"response_area": seen.outcome.source or None}
 
 
 def _cells(seen: Evidence, finding: Finding) -> list[str]:
-    response, answer, _ = seen.parts
-    expected = seen.expected
+    response, answer, _ = seen.values
     return [
         finding.category,
         finding.type,
         seen.param_set,
-        str(original_grade(expected.grade)) if expected else "",
+        str(original_grade(seen.old.points or 0)) if seen.old else "",
         *("" if value is None else text(value) for value in (answer, response)),
         finding.message,
     ]
 
 
 def _direction(seen: Evidence) -> str:
-    grades = seen.grades
-    return (grades and _DIRECTIONS.get((grades[0].grade, grades[1]))) or "unknown_direction"
+    old, new = seen.old, seen.new
+    if old is None or new is None or new.points is None:
+        return "unknown_direction"
+    return _DIRECTIONS.get((old.points or 0.0, new.points), "unknown_direction")
 
 
 def _failing_side(seen: Evidence, finding: Finding) -> str:
     # muEd graders put in the message what legacy ones put in the detail.
-    quoted = _BACKTICKED.search(as_text(finding.details.get("detail") or finding.message))
-    response, answer, _ = seen.parts
+    quoted = _BACKTICKED.search(as_text((seen.new and seen.new.detail) or finding.message))
+    response, answer, _ = seen.values
     sides = {"response": response, "answer": answer}
     found = [name for name, value in sides.items() if quoted and quoted[1] in text(value)]
     return found[0] if len(found) == 1 else "unknown"
@@ -165,7 +168,7 @@ def _rates(counter: RateCounter) -> dict[str, dict[str, float]]:
     }
 
 
-def _run_params(view: RunView) -> dict[str, Any]:
+def _run_params(view: ReplayView) -> dict[str, Any]:
     run = view.run
     return {name: run.settings.get(name) for name in _RUN_PARAMS} | {
         "status": run.status,

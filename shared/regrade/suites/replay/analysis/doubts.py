@@ -6,7 +6,8 @@ These rules only order what a person reads; they decide nothing.
 import re
 from typing import Any
 
-from regrade.suites.replay.analysis.evidence import Evidence, quoted, text
+from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.request import quoted, text
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _QUANTITY = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)((?:[^\W\d][\w/^]*)?)")
@@ -17,12 +18,16 @@ _ROUNDING = 0.05
 
 def doubt(seen: Evidence) -> tuple[str, str] | None:
     """The rule that objects, and a sentence about the record."""
-    grades = seen.grades
-    if grades is None or grades[1] not in (0, 1) or grades[1] == grades[0].grade:
+    old, new = seen.old, seen.new
+    if seen.outcome.status != "failed" or not old or not new:
         return None
-    response, answer, params = seen.parts
+    if new.points not in (0, 1) or new.points == (old.points or 0):
+        return None
+    response, answer, params = seen.values
     typed, wanted = ("".join(text(value).split()) for value in (response, answer))
-    correct = grades[1] == 1
+    if len(typed) + len(wanted) > 1000:
+        return None
+    correct = new.points == 1
     rule, why = "tolerance", _against_tolerance(typed, wanted, params, correct)
     if not correct and typed == wanted:
         rule, why = "same", "it is the same text"

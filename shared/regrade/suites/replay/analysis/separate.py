@@ -50,7 +50,10 @@ _PREFERRED = ("value", "has", "lacks", "area", "set", "trait")
 
 @lru_cache(maxsize=4096)
 def of_place(area: str, param_set: str) -> frozenset[Condition]:
-    found = [Condition("set", param_set), *([Condition("area", area)] if area else [])]
+    """The conditions that every request of this area and parameter set meets."""
+    found = [Condition("set", param_set)]
+    if area:
+        found.append(Condition("area", area))
     for name, value in json.loads(param_set).items():
         found += [Condition("has", name), Condition("value", name, json.dumps(value))]
     return frozenset(found)

@@ -9,9 +9,10 @@ import re
 import string
 from functools import lru_cache
 
-from regrade.suites.replay.history.model import Group
+from regrade.suites.replay.marking import same_mark
+from regrade.suites.replay.sources.base import Submissions
 
-CORRECT, INCORRECT, PARTIAL = "1", "0", "p"
+CORRECT, INCORRECT, PARTIAL, UNKNOWN = "1", "0", "p", "?"
 
 _MARKS = frozenset(string.punctuation + " ")
 _EXPONENT = re.compile(r"\d[eE][-+]?\d")
@@ -32,13 +33,20 @@ _WORDS = {
 }
 
 
-def facets(group: Group) -> dict[str, str]:
-    traits = grade_class(group.grade) + _of_area(group.params.text) + _of_response(group.response)
+def facets(group: Submissions) -> dict[str, str]:
+    """The facets of a request, from the first submissions that made it."""
+    grade = grade_class(group.recorded.grade)
+    traits = grade + _of_area(group.params.text) + _of_response(group.response)
     return {"param_set": group.params.param_set, "traits": traits}
 
 
-def grade_class(grade: float) -> str:
-    return CORRECT if grade == 1 else INCORRECT if grade == 0 else PARTIAL
+def grade_class(grade: float | None) -> str:
+    """The character that stands for a grade."""
+    if grade is None:
+        return UNKNOWN
+    if same_mark(grade, 1):
+        return CORRECT
+    return INCORRECT if same_mark(grade, 0) else PARTIAL
 
 
 def in_words(trait: str) -> str:
@@ -48,22 +56,29 @@ def in_words(trait: str) -> str:
 @lru_cache(maxsize=8192)
 def _of_area(params_json: str) -> str:
     params = json.loads(params_json)
-    return "C" * bool(params.get("cases")) + "S" * bool(params.get("symbols"))
+    found = {"C": params.get("cases"), "S": params.get("symbols")}
+    return "".join(trait for trait, present in found.items() if present)
 
 
 def _of_response(response_json: str) -> str:
     first = response_json[0]
+    if first == "[":
+        return "A"
     if first != '"':
-        return "A" if first == "[" else "O" if first in "{tfn" else "N"
+        return "O" if first in "{tfn" else "N"
     text: str = json.loads(response_json) if "\\" in response_json else response_json[1:-1]
     bare = text.strip()
     if not bare:
         return "E"
-    return (
-        "".join(sorted(_MARKS.intersection(bare)))
-        + "W" * (len(bare) != len(text))
-        + "U" * (not text.isascii())
-        + "K" * (text != text.lower())
-        + "X" * (_EXPONENT.search(text) is not None)
-        + "L" * (len(text) > _LONG)
-    )
+    traits = sorted(_MARKS.intersection(bare))
+    if len(bare) != len(text):
+        traits.append("W")
+    if not text.isascii():
+        traits.append("U")
+    if text != text.lower():
+        traits.append("K")
+    if _EXPONENT.search(text):
+        traits.append("X")
+    if len(text) > _LONG:
+        traits.append("L")
+    return "".join(traits)

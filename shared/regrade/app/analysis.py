@@ -1,0 +1,136 @@
+"""Explains a replay's failures in files, and compares two runs."""
+
+import codecs
+import csv
+import re
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from regrade.app.choosing import replay_view
+from regrade.app.loops import blocking
+from regrade.app.workspace import Workspace
+from regrade.engine.aggregate import bare_view
+from regrade.engine.ports import Files
+from regrade.engine.start import get_run
+from regrade.engine.view import RunView
+from regrade.errors import StorageError, UsageError
+from regrade.host.files import write_whole
+from regrade.reports import comparison, csvtext, data, old_tool, page
+from regrade.suites.replay.analysis.breakdown import COLUMNS, Breakdown
+
+_ABOUT_A_RUN = (
+    "run_id",
+    "subject",
+    "verdict",
+    "pass_rate",
+    "passed",
+    "failed",
+    "not_run",
+    "sampled",
+    "denominator",
+)
+
+
+class Analysed(NamedTuple):
+    report: dict[str, Any]
+    """What the JSON file holds."""
+    json_path: Path
+    csv_path: Path
+    page: str
+    """Where the run's report.html is."""
+    view: RunView
+
+
+@blocking
+def analyze(
+    run_id: str | None = None,
+    *,
+    eval_function_name: str | None = None,
+    output: str | Path | None = None,
+    top_n: int = 5,
+    analyze_feedback: bool = False,
+) -> Analysed:
+    """Write a replay's findings to a JSON file and a CSV file. The default is the latest replay."""
+    _check_top_n(top_n)
+    if output and (Path(output).is_dir() or Path(output).suffix.lower() == ".csv"):
+        raise UsageError("output: name the JSON report, such as analysis.json")
+    workspace = Workspace()
+    view = replay_view(workspace, run_id, None if run_id else eval_function_name)
+    json_path = Path(output or f"analysis_{re.sub(r'[^A-Za-z0-9_-]', '_', view.run.id)}.json")
+    csv_path = json_path.with_suffix(".csv")
+    _refuse_to_replace(view, json_path, csv_path)
+    breakdown = Breakdown(view, top_n, analyze_feedback)
+    _write_csv(breakdown, csv_path)
+    report = breakdown.report(data.report_data(view))
+    with write_whole(json_path) as stream:
+        stream.write(data.encode(report))
+    return Analysed(report, json_path, csv_path, _page(workspace.services.files, view), view)
+
+
+@blocking
+def compare(run_a: str, run_b: str, *, top_n: int = 10) -> dict[str, Any]:
+    """List what newly fails, is fixed and still fails in run B. `top_n` of each are described."""
+    _check_top_n(top_n)
+    workspace = Workspace()
+    first, second = _finished(workspace, run_a), _finished(workspace, run_b)
+    report: dict[str, Any] = {"format_version": data.FORMAT_VERSION}
+    for name, view in (("a", first), ("b", second)):
+        totals = data.report_data(view)
+        report[name] = {key: totals[key] for key in _ABOUT_A_RUN}
+    return report | comparison.compare(first, second, top_n)
+
+
+def _check_top_n(top_n: int) -> None:
+    if top_n < 0:
+        raise UsageError("top_n: expected a whole number from 0")
+
+
+def _finished(workspace: Workspace, run_id: str) -> RunView:
+    run = get_run(workspace, run_id)
+    if not run.finished:
+        raise UsageError(f"Run {run.id} has not finished, so it cannot be compared yet.")
+    return bare_view(workspace.services, run)
+
+
+def _refuse_to_replace(view: RunView, json_path: Path, csv_path: Path) -> None:
+    """The user named only the JSON file, so the CSV may replace nothing but an earlier analysis."""
+    history = view.suite.settings.from_file
+    for path in (json_path, csv_path):
+        if history and path.resolve() == Path(history).resolve():
+            raise UsageError(f"output: {path} is the run's history; name another file")
+    if csv_path.is_file():
+        header = ",".join(COLUMNS).encode()
+        with csv_path.open("rb") as stream:
+            if stream.read(len(header)) != header:
+                raise UsageError(f"output: {csv_path} is not an analysis; name another file")
+
+
+def _page(files: Files, view: RunView) -> str:
+    """A run from the cloud, a colleague or Database-Testing has no page here yet."""
+    name = f"{view.run.folder}/{page.FILE_NAME}"
+    try:
+        with files.read(name):
+            pass
+    except StorageError:
+        with files.write(name) as stream:
+            page.write(view, stream)
+    return files.link(name)
+
+
+def _write_csv(breakdown: Breakdown, path: Path) -> None:
+    """Rows come by category, so each category waits in a file of its own."""
+    categories = (*old_tool.CATEGORIES, "warnings")
+    with ExitStack() as stack:
+        parts = {name: stack.enter_context(tempfile.TemporaryFile()) for name in categories}
+        writers = {
+            name: csv.writer(codecs.getwriter("utf-8")(part)) for name, part in parts.items()
+        }
+        writers[categories[0]].writerow(COLUMNS)
+        breakdown.read(lambda name, cells: writers[name].writerow(map(csvtext.inert, cells)))
+        with write_whole(path) as stream:
+            for part in parts.values():
+                part.seek(0)
+                shutil.copyfileobj(part, stream)

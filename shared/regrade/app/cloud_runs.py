@@ -1,0 +1,134 @@
+"""Runs on a deployed system, from here: start one, follow it, and fetch its reports."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from regrade.app.loops import check_for_interrupt
+from regrade.app.options import Options
+from regrade.app.results import RunResult
+from regrade.app.watching import Watcher
+from regrade.backends.embedded.files import FolderFiles
+from regrade.backends.google import credentials
+from regrade.cloud import policy, protocol
+from regrade.cloud.client import Cloud
+from regrade.cloud.protocol import RunState
+from regrade.engine.access import Access
+from regrade.engine.model import Result
+from regrade.engine.suite import Suite
+from regrade.engine.view import counted_results
+from regrade.errors import RegradeError, UsageError
+from regrade.host.signals import sigterm_as_ctrl_c
+from regrade.reports import data
+
+SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.2, 30.0
+# By then the sweep should have closed a stalled run.
+SILENCE_SECONDS = 3600.0
+
+log = logging.getLogger("regrade")
+
+
+def start(suite: Suite[Any], access: Access, run_id: str | None, options: Options) -> RunResult:
+    """Start a run in the cloud, and wait for its end."""
+    if options.sample:
+        raise UsageError("sample: a cloud run draws its own")
+    # start checks this too, but a key should not even leave this machine.
+    policy.check_headers(access)
+    body = {
+        **msgspec.to_builtins(suite.settings),
+        **protocol.endpoint_keys(access),
+        "suite": suite.name,
+        "use_ceiling": bool(options.use_ceiling),
+    }
+    if run_id:
+        body["run_id"] = run_id
+    else:
+        # Makes a retry harmless, and tells us the id while start is still sampling.
+        body["idempotency_key"] = key = secrets.token_hex(16)
+        run_id = protocol.run_id_for(key, body)
+    return _see_through(suite, run_id, lambda cloud: cloud.start(body), options)
+
+
+def resume(suite: Suite[Any], run_id: str, access: Access, options: Options) -> RunResult:
+    """Resume a cloud run, and wait for its end."""
+    policy.check_headers(access)
+    body = {**protocol.endpoint_keys(access), "allow_new_endpoint": options.allow_new_endpoint}
+    return _see_through(suite, run_id, lambda cloud: cloud.resume(run_id, body), options)
+
+
+def _see_through(
+    suite: Suite[Any], run_id: str, begin: Callable[[Cloud], RunState], options: Options
+) -> RunResult:
+    cloud, interrupted = Cloud(options.cloud or ""), False
+    try:
+        with sigterm_as_ctrl_c():
+            state = _follow(cloud, begin(cloud), options.watcher)
+    except KeyboardInterrupt:
+        log.warning("Cancelling run %s.", run_id)
+        interrupted = True
+        try:
+            state = _follow(cloud, cloud.cancel(run_id), options.watcher)
+        except UsageError as error:
+            raise RegradeError(f"Interrupted, and the run was not cancelled: {error}") from None
+    report = _report(cloud, state)
+    if options.report_folder:
+        report["caveats"] += _download(cloud, state.run_id, options.report_folder)
+
+    def results() -> Iterator[Result]:
+        conclusion = cloud.stored(state.run_id).conclusion
+        if conclusion is None:
+            raise UsageError(f"Run {state.run_id} has been resumed since.")
+        return counted_results(cloud.commits(state.run_id), conclusion, suite.types)
+
+    return RunResult.of(report, results, interrupted)
+
+
+def _follow(cloud: Cloud, state: RunState, watcher: Watcher) -> RunState:
+    began = moved = time.monotonic()
+    while not state.finished:
+        check_for_interrupt()
+        if state.sampled:
+            watcher.progress(state.run_id, state.sampled, state.progress)
+        if time.monotonic() - moved > SILENCE_SECONDS:
+            raise RegradeError(f"Run {state.run_id} has stalled; see the functions' logs.")
+        # Each look is billed, and a long run loses little by being noticed late.
+        pause = (time.monotonic() - began) / 25
+        time.sleep(min(max(SHORTEST_POLL_SECONDS, pause), LONGEST_POLL_SECONDS))
+        before, state = state, cloud.state(state.run_id)
+        if state != before:
+            moved = time.monotonic()
+    return state
+
+
+def _report(cloud: Cloud, state: RunState) -> dict[str, Any]:
+    try:
+        content = b"".join(cloud.report(state.run_id, data.FILE_NAME))
+        report = msgspec.json.decode(content, type=dict[str, Any])
+    except msgspec.DecodeError:
+        raise RegradeError("cloud: the reply is not from regrade's start function") from None
+    if (report.get("verdict"), report.get("exit_code")) != (state.verdict, state.exit_code):
+        raise RegradeError(f"The report of run {state.run_id} is of another attempt.")
+    if not report["complete"]:
+        report["next_command"] += " --cloud URL"
+    elif report["next_command"] and not credentials.project():
+        # Other commands find a cloud run in Firestore.
+        report["next_command"] = f"GCP_PROJECT_ID={state.project} {report['next_command']}"
+    links = {"firestore_doc_id": state.run_id, "firestore_link": state.links["console"]}
+    return {**report, **links, "reports": state.reports}
+
+
+def _download(cloud: Cloud, run_id: str, folder: Path) -> list[str]:
+    """Copy the reports. A failure costs no verdict, and is returned as a caveat."""
+    files = FolderFiles(folder)
+    try:
+        for name in cloud.report_names(run_id):
+            with files.write(name) as stream:
+                stream.writelines(cloud.report(run_id, name))
+    except RegradeError as error:
+        return [f"Not every report was copied here; they are all in the bucket. {error}"]
+    return []

@@ -1,0 +1,136 @@
+"""What the cloud functions do with a run: start it, resume it and work its batches."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from regrade.app import orders
+from regrade.cloud import policy
+from regrade.cloud.deployment import Deployment
+from regrade.engine import start as engine
+from regrade.engine.access import Access, note
+from regrade.engine.run import Batch, Run, Stop
+from regrade.engine.scrubbing import Scrubber
+from regrade.engine.services import Services
+from regrade.engine.settings import AUTO_CEILING, typed, validate
+from regrade.engine.suite import Suite
+from regrade.engine.work import WorkLimits, open_worker, run_if_open
+from regrade.errors import RegradeError, StorageError, UsageError
+
+
+def suite_from(
+    deployment: Deployment, kind: type[Suite[Any]], given: Mapping[str, Any], use_ceiling: bool
+) -> Suite[Any]:
+    """The suite with a caller's settings, if the cloud may run it."""
+    policy.refuse_local_only(kind)
+    types = {field.name: field.type for field in msgspec.structs.fields(kind.settings_type)}
+    values = {}
+    for name, value in given.items():
+        if name in types or name not in kind.more_flags.__struct_fields__:
+            values[name] = typed(value, types.get(name, str))
+        elif value:
+            raise UsageError(f"{name}: only the command line, with --cloud, reads this")
+    if values.get("max_concurrency") == "auto":
+        if not use_ceiling:
+            raise UsageError(
+                "max_concurrency: the lanes of a cloud run cannot adapt; give a number, or add"
+                f" use_ceiling to run at auto's ceiling of {AUTO_CEILING}"
+            )
+        values["max_concurrency"] = min(AUTO_CEILING, deployment.settings.max_lanes)
+    suite = kind(validate(values, kind.settings_type))
+    policy.check_suite(suite)
+    return suite
+
+
+def start(
+    deployment: Deployment, suite: Suite[Any], named: Access, run_id: str | None, trigger: str
+) -> Run:
+    """Sample and publish a new run. `named` holds references to secrets, not their values."""
+    _check_lanes(deployment, suite)
+    access = _access(deployment, suite, named)
+    run = engine.new_run(suite, access, run_id, trigger)
+    if deployment.settings.retention:
+        run.expires_at = run.created_at + deployment.settings.retention
+    return engine.start(_sending(deployment, named), suite, run, access)
+
+
+def resume(deployment: Deployment, run: Run, named: Access, new_endpoint: bool) -> Run:
+    """Publish what the run has left to do."""
+    suite = deployment.services.suite_of(run)
+    _check_lanes(deployment, suite)
+    access = _access(deployment, suite, named)
+    return engine.resume(_sending(deployment, named), run.id, access, new_endpoint)
+
+
+def work(deployment: Deployment, batch: Batch) -> bool:
+    """Work one batch, and say whether its run still wanted it.
+
+    A fault that another delivery would meet again stops the run, and is then raised.
+    """
+    began = time.monotonic()
+    run = run_if_open(deployment.services, batch)
+    if run is None:
+        return False
+    access: Access = {}
+    try:
+        access = _access_again(deployment, run, batch.access)
+        asyncio.run(_work(deployment, run, access, deployment.queue.with_jobs(batch), began))
+    except StorageError:
+        raise
+    except RegradeError as error:
+        why = Stop("fault", Scrubber(access)(str(error)))
+        engine.stop(deployment.services, run.id, why, run.attempt)
+        raise
+    return True
+
+
+async def _work(
+    deployment: Deployment, run: Run, access: Access, batch: Batch, began: float
+) -> None:
+    settings = deployment.settings
+    left = max(settings.work_seconds - (time.monotonic() - began), settings.commit_seconds)
+    limits = WorkLimits(settings.commit_seconds, left, all_lanes=False)
+    async with open_worker(deployment.services, run, access, limits) as worker:
+        await worker.work(batch)
+
+
+def _check_lanes(deployment: Deployment, suite: Suite[Any]) -> None:
+    most = deployment.settings.max_lanes
+    if suite.settings.lanes > most:
+        raise UsageError(
+            f"max_concurrency: this deployment's workers hold {most:,} lanes; give fewer, or raise"
+            " max_worker_instances"
+        )
+
+
+def _access(deployment: Deployment, suite: Suite[Any], named: Access) -> Access:
+    resolved = policy.resolve(named, deployment.settings.allowed_hosts, deployment.read_secret)
+    callers_keys = policy.keys_by_host(resolved)
+    access = orders.checked_access(suite, resolved)
+    # A suite may look for a key in the environment, and here that is not the caller's.
+    if not policy.keys_by_host(access) <= callers_keys:
+        raise UsageError("headers: a cloud run sends only the headers that its caller names")
+    return access
+
+
+def _access_again(deployment: Deployment, run: Run, named: Access) -> Access:
+    """Checked for each batch: the allowlist or a secret may have changed since the run began."""
+    policy.refuse_local_only(deployment.services.suite_type(run.suite))
+    suite = deployment.services.suite_of(run)
+    policy.check_suite(suite)
+    access = _access(deployment, suite, named)
+    for role, known in run.endpoints.items():
+        by_secret = role in named and policy.is_reference(named[role].url)
+        if by_secret and note(access[role], run.id).fingerprint != known.fingerprint:
+            raise UsageError(f"The secret that holds the {role} endpoint changed during the run.")
+    return access
+
+
+def _sending(deployment: Deployment, named: Access) -> Services:
+    """Services whose messages name the secrets, and hold none."""
+    queue = dataclasses.replace(deployment.queue, references=named)
+    return dataclasses.replace(deployment.services, queue=queue)

@@ -1,0 +1,137 @@
+"""From a suite's name and its flags to the suite and its endpoints, alike for every way in."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from regrade.cloud.policy import is_reference
+from regrade.engine.access import Access, Endpoint, check_endpoint
+from regrade.engine.roles import DeclaredAccess, Role
+from regrade.engine.run import Run
+from regrade.engine.settings import field_help, typed, validate
+from regrade.engine.suite import Suite
+from regrade.errors import UsageError
+from regrade.inputs.paths import absolute
+from regrade.inputs.spelling import did_you_mean
+
+Flags = Mapping[str, Any]
+"""By name. A value may be text, as on a command line, or of its own type. None is not given."""
+
+
+def given_flags(kind: type[Suite[Any]], flags: Flags) -> dict[str, Any]:
+    """The flags that were given, once none is unknown or empty."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    fields = {**_fields(kind.settings_type), **_fields(kind.more_flags)}
+    known = [*fields, *(keyword for role in kind.roles for keyword in role.keywords)]
+    for name, value in given.items():
+        if name not in known:
+            raise UsageError(f"{name}: no such setting{did_you_mean(name, known)}")
+        if name not in fields or fields[name].default != "":
+            refuse_empty(name, value)
+    for role in kind.roles:
+        if re.match(r"\s*https?://", str(given.get(role.spec_setting)), re.IGNORECASE):
+            given[role.flag] = _only_one(role, given)
+    return given
+
+
+def left_to_project(
+    kind: type[Suite[Any]], in_project: Flags, given: Flags, variables: Mapping[str, str]
+) -> dict[str, Any]:
+    """Those of regrade.toml's flags that no flag and no variable overrides."""
+    try:
+        flags = given_flags(kind, in_project)
+    except UsageError as error:
+        raise UsageError(f"regrade.toml: {error}") from None
+    variable_of = {role.flag: role.variable for role in kind.roles}
+    for name, field in {**_fields(kind.settings_type), **_fields(kind.more_flags)}.items():
+        variable_of[name] = field_help(field.type).get("env", "")
+    taken = {*given, *(name for name, var in variable_of.items() if variables.get(var, "").strip())}
+    for names in (*kind.alternatives, *((role.flag, *role.aliases) for role in kind.roles)):
+        if taken.intersection(names):
+            taken.update(names)
+    return {name: value for name, value in flags.items() if name not in taken}
+
+
+def refuse_empty(name: str, value: Any) -> None:
+    """An empty flag is mostly a variable that was never set, and no default may stand in."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(each, str) and not each.strip() for each in values):
+        raise UsageError(f"{name}: it is empty; give a value, or leave it out")
+
+
+def read_values(
+    kind: type[Suite[Any]],
+    given: Flags,
+    variables: Mapping[str, str],
+    for_cloud: bool,
+) -> tuple[dict[str, Any], Any]:
+    """The settings and the suite's other flags; where a flag is silent, from its variable."""
+    values = _values(kind.settings_type, given, variables)
+    if not for_cloud:
+        for name in kind.file_settings:
+            if isinstance(values.get(name), str):
+                # Resuming may happen in another folder.
+                values[name] = str(absolute(values[name]))
+    return values, validate(_values(kind.more_flags, given, variables), kind.more_flags)
+
+
+def named_endpoints(suite: Suite[Any], given: Flags, variables: Mapping[str, str]) -> Access:
+    """Each role's endpoint, from that role's own flags and variables and from nowhere else."""
+    access = {}
+    for role in suite.roles:
+        if suite.uses(role):
+            endpoint = role.read(given, variables)
+            if endpoint:
+                access[role.name] = endpoint
+        elif flags := [keyword for keyword in role.keywords if keyword in given]:
+            raise UsageError(f"{flags[0]}: it is for {role.help}, and the other flags name none")
+    return access
+
+
+def checked_access(suite: Suite[Any], named: Access) -> Access:
+    """Let the suite refuse or complete the endpoints, and refuse any that cannot be called."""
+    flag_of = {role.name: role.flag for role in suite.roles}
+    for name, endpoint in named.items():
+        if endpoint.url and not is_reference(endpoint.url):
+            check_endpoint(endpoint, flag_of.get(name, name))
+    access = suite.access(DeclaredAccess(named, suite.roles))
+    for name, endpoint in access.items():
+        if not is_reference(endpoint.url):
+            check_endpoint(endpoint, flag_of.get(name, name))
+    return dict(access)
+
+
+def as_the_run_had(access: Access, run: Run) -> Access:
+    """Only the roles and headers that the run began with: the environment may now hold others."""
+    kept = {}
+    for role in access.keys() & run.endpoints.keys():
+        names = {name.lower() for name in run.endpoints[role].header_names}
+        headers = {k: v for k, v in access[role].headers.items() if k.lower() in names}
+        kept[role] = Endpoint(access[role].url, headers)
+    return kept
+
+
+def _only_one(role: Role, given: dict[str, Any]) -> str:
+    if role.flag in given:
+        raise UsageError(f"{role.spec_setting}: it stands in for --{role.flag}; give only one")
+    url: str = given.pop(role.spec_setting)
+    return url
+
+
+def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(kind)}
+
+
+def _values(kind: type[Struct], given: Flags, variables: Mapping[str, str]) -> dict[str, Any]:
+    values = {}
+    for name, field in _fields(kind).items():
+        value = given.get(name)
+        if value is None:
+            # CI gives an unset secret as an empty variable.
+            value = variables.get(field_help(field.type).get("env", ""), "").strip() or None
+        if value is not None:
+            values[name] = typed(value, field.type)
+    return values

@@ -1,0 +1,104 @@
+"""`regrade.toml`: the flags that a grader's repository keeps with its code."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from regrade import wiring
+from regrade.cloud.policy import check_headers
+from regrade.engine.roles import Role
+from regrade.engine.settings import field_help
+from regrade.engine.suite import Suite
+from regrade.errors import UsageError
+from regrade.host import plugins
+from regrade.inputs.text import read_text
+
+FILE_NAME = "regrade.toml"
+MAX_BYTES = 1_000_000
+MAIN_SUITE = "replay"
+"""Its flags stand at the top of the file. Any other suite has a table of its name."""
+OPTIONS = ("cloud", "use_ceiling", "report_dir")
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path | None = None
+    """None where there is no regrade.toml."""
+    content: Mapping[str, Any] = field(default_factory=dict)
+
+    def table(self, suite: str) -> dict[str, Any]:
+        """What the file gives one suite, as it is written."""
+        if suite != MAIN_SUITE:
+            table = self.content.get(suite, {})
+            if not isinstance(table, dict):
+                raise UsageError(f"{FILE_NAME}: {suite} must be a table, as in [{suite}]")
+        elif any(isinstance(value, dict) for value in self.content.values()):
+            suites = plugins.names(wiring.ENTRY_POINTS, wiring.SUITES)
+            table = {k: v for k, v in self.content.items() if k not in suites or k == MAIN_SUITE}
+        else:
+            table = self.content
+        return {name.replace("-", "_"): value for name, value in table.items()}
+
+    def flags(self, kind: type[Suite[Any]]) -> dict[str, Any]:
+        """The suite's flags, with each path made whole, since they are relative to the file."""
+        flags = {k: v for k, v in self.table(kind.name).items() if k not in OPTIONS}
+        for role in kind.roles:
+            _refuse_secrets(role, flags)
+        for name in flags.keys() & _file_flags(kind):
+            flags[name] = self.path(flags[name])
+        return flags
+
+    def path(self, value: Any) -> Any:
+        """A path, or a list of them, from the file's own folder."""
+        if isinstance(value, list):
+            return [self.path(each) for each in value]
+        if self.folder and isinstance(value, str) and value.strip() and not value.startswith("~"):
+            return str(self.folder / value)
+        return value
+
+
+def find_project() -> Project:
+    """The regrade.toml in the working folder, or above it in the same git repository."""
+    here = Path.cwd()
+    # Outside a repository no parent is searched: the file can name a command to run.
+    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    for folder in (here, *here.parents):
+        if (folder / FILE_NAME).is_file():
+            return _read(folder)
+        if folder == top:
+            break
+    return Project()
+
+
+def _read(folder: Path) -> Project:
+    path = folder / FILE_NAME
+    try:
+        return Project(folder, tomllib.loads(read_text(path, MAX_BYTES)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def _file_flags(kind: type[Suite[Any]]) -> set[str]:
+    fields = (*msgspec.structs.fields(kind.settings_type), *msgspec.structs.fields(kind.more_flags))
+    named = {f.name for f in fields if field_help(f.type).get("metavar") in ("FILE", "PATH")}
+    return named.union(kind.file_settings)
+
+
+def _refuse_secrets(role: Role, flags: dict[str, Any]) -> None:
+    """The file is committed, so it may name a secret but not hold one."""
+    for name in (role.flag, *role.aliases, role.spec_setting):
+        url = str(flags.get(name, ""))
+        if url.lower().startswith("http") and ("?" in url or "@" in urlsplit(url).netloc):
+            where = f"${role.variable}" if role.variable else f"--{role.flag}"
+            raise UsageError(f"{FILE_NAME}: {name} holds a query or a login; give it in {where}")
+    endpoint = role.read(flags, {})
+    try:
+        check_headers({role.name: endpoint} if endpoint else {})
+    except UsageError:
+        where = f"${role.header_variable}" if role.header_variable else f"--{role.header_flag}"
+        raise UsageError(f"{FILE_NAME}: a header's value is a secret; give it in {where}") from None

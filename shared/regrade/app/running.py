@@ -1,0 +1,189 @@
+"""Starts and resumes runs, here or in the cloud."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from regrade import wiring
+from regrade.app import local_runs, orders, report_dir
+from regrade.app.loops import blocking
+from regrade.app.options import Options
+from regrade.app.orders import Flags
+from regrade.app.results import RunResult
+from regrade.app.stored import whereabouts
+from regrade.app.workspace import Workspace
+from regrade.cloud import policy
+from regrade.engine.access import Access
+from regrade.engine.roles import TARGET
+from regrade.engine.run import Run, checked_run_id
+from regrade.engine.start import get_run, new_run
+from regrade.engine.suite import Order, Suite
+from regrade.errors import UsageError
+from regrade.inputs.spelling import did_you_mean
+
+# `resume` takes any of these for the target, whichever the suite's own command uses.
+TARGET_FLAGS = ("endpoint", "base_url", "url")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A suite with its checked settings, and the stores that it will use."""
+
+    suite: Suite[Any]
+    order: Order
+    endpoints: Access
+    """As the user named them, not yet checked."""
+    workspace: Workspace
+
+
+def run(suite: str, /, **flags: Any) -> RunResult:
+    """Run a suite to its end. Takes the flags of its command as keywords, and those of `Options`.
+
+    Bad usage raises `UsageError`. A run that fails its gate, or has no verdict, is returned.
+    """
+    options = Options.take_from(flags)
+    return start(suite, flags, options)
+
+
+def resume(run_id: str | None = None, **flags: Any) -> RunResult:
+    """Continue a run, by default the latest unfinished one. Its endpoints are named again."""
+    options = Options.take_from(flags)
+    options.run_id = run_id
+    return carry_on(flags, options)
+
+
+def prepare(suite_name: str, flags: Flags, options: Options) -> Prepared:
+    """Read and check a suite's settings, and read its endpoints."""
+    kind = wiring.suite_type(suite_name)
+    workspace = options.workspace(kind.may_leave_machine)
+    project = options.project(kind.may_leave_machine)
+    given = orders.given_flags(kind, flags)
+    from_project = orders.left_to_project(kind, project.flags(kind), given, options.variables)
+    given |= from_project
+
+    def stored_run(run_id: str) -> Run:
+        if options.cloud:
+            from regrade.cloud.client import Cloud
+
+            return Cloud(options.cloud).stored(checked_run_id(run_id))
+        return get_run(workspace, run_id)
+
+    in_cloud = bool(options.cloud)
+    values, more_flags = orders.read_values(kind, given, options.variables, in_cloud)
+    order = Order(
+        values=values,
+        flags=more_flags,
+        home=workspace.home,
+        for_cloud=in_cloud,
+        local_store=lambda: workspace.local,
+        stored_run=stored_run,
+        project=project.folder,
+        from_project=from_project.keys(),
+    )
+    suite = kind(kind.read_settings(order))
+    return Prepared(
+        suite, order, orders.named_endpoints(suite, given, options.variables), workspace
+    )
+
+
+@blocking
+def start(suite_name: str, flags: Flags, options: Options) -> RunResult:
+    """`run`, for callers whose flags may have any name."""
+    try:
+        kind = wiring.suite_type(suite_name)
+        options.complete_from(options.project(kind.may_leave_machine), suite_name)
+    finally:
+        options.begin()
+    if options.cloud:
+        policy.refuse_local_only(kind)
+    prepared = prepare(suite_name, flags, options)
+    suite = prepared.suite
+    run_id = options.run_id or suite.name_run(prepared.order)
+    _prepare_report_dir(suite, options)
+    if options.cloud:
+        from regrade.app import cloud_runs
+
+        policy.check_suite(suite)
+        access = orders.checked_access(suite, prepared.endpoints)
+        return cloud_runs.start(suite, access, run_id, options)
+    access = orders.checked_access(suite, prepared.endpoints)
+    new = new_run(suite, access, run_id)
+    new.stays_local = new.stays_local or options.stay_local
+    if run_id and prepared.workspace.run(run_id):
+        raise UsageError(f"There is already a run {run_id}.")
+    return local_runs.start(prepared.workspace, suite, new, access, options)
+
+
+@blocking
+def carry_on(flags: Flags, options: Options) -> RunResult:
+    """`resume`, for callers whose flags may have any name."""
+    options.begin()
+    workspace = options.workspace()
+    if options.cloud:
+        from regrade.app import cloud_runs
+        from regrade.cloud.client import Cloud
+
+        if not options.run_id:
+            raise UsageError("run_id: with --cloud, name the run to resume")
+        stored = Cloud(options.cloud).stored(checked_run_id(options.run_id))
+        suite = wiring.suite_of(stored)
+        _prepare_report_dir(suite, options)
+        access = orders.checked_access(suite, _named_again(suite, flags, options))
+        return cloud_runs.resume(suite, stored.id, orders.as_the_run_had(access, stored), options)
+    stored = get_run(workspace, options.run_id) if options.run_id else _latest_unfinished(workspace)
+    if stored.trigger != "cli":
+        raise UsageError(f"Run {stored.id} {whereabouts(stored)}.")
+    options.complete_from(options.project(), stored.suite)
+    options.begin()
+    suite = wiring.suite_of(stored)
+    if stored.stays_local or not suite.may_leave_machine:
+        workspace = Workspace(workspace.home, stay_local=True)
+    _prepare_report_dir(suite, options)
+    access = orders.as_the_run_had(
+        orders.checked_access(suite, _named_again(suite, flags, options)), stored
+    )
+    return local_runs.resume(workspace, suite, stored.id, access, options)
+
+
+def _prepare_report_dir(suite: Suite[Any], options: Options) -> None:
+    if options.report_folder:
+        named = (getattr(suite.settings, name) for name in suite.file_settings)
+        inputs = [Path(each) for each in named if each]
+        report_dir.prepare(options.report_folder, suite.report_names, inputs)
+
+
+def _named_again(suite: Suite[Any], flags: Flags, options: Options) -> Access:
+    """A flag that was typed names the target in any spelling; only its own variables are read."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    own_flag = next((role.flag for role in suite.roles if role.name == TARGET.name), None)
+    for spelling in TARGET_FLAGS:
+        if own_flag and spelling in given:
+            given[own_flag] = given.pop(spelling)
+    known = [keyword for role in suite.roles for keyword in role.keywords]
+    for name, value in given.items():
+        if name not in known:
+            hint = did_you_mean(name, known)
+            raise UsageError(f"{name}: a {suite.name} run is not resumed with this{hint}")
+        orders.refuse_empty(name, value)
+    kind = type(suite)
+    in_project = options.project(kind.may_leave_machine).flags(kind)
+    left = orders.left_to_project(kind, in_project, given, options.variables)
+    used = {keyword for role in suite.roles if suite.uses(role) for keyword in role.keywords}
+    given |= {name: value for name, value in left.items() if name in used}
+    return orders.named_endpoints(suite, given, options.variables)
+
+
+def _latest_unfinished(workspace: Workspace) -> Run:
+    """It never reaches past a newer run of the subject, whose verdict would be overwritten."""
+    newer: dict[tuple[str, str], Run] = {}
+    for stored in workspace.runs():
+        newest = newer.setdefault((stored.suite, stored.subject), stored)
+        unfinished = stored.status != "completed" and stored.trigger == "cli"
+        if unfinished and not workspace.runner.is_live(stored.id):
+            if newest is not stored:
+                raise UsageError(
+                    f"Run {stored.id} is unfinished, but run {newest.id} has tested"
+                    f" {stored.subject} since. Name the run, if you mean to resume it."
+                )
+            return stored
+    raise UsageError("There is no unfinished run to resume.")

@@ -1,0 +1,94 @@
+"""Draws a sample apart from any run: to choose among its records, or to save it."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from regrade.app.loops import blocking
+from regrade.app.options import Options
+from regrade.app.running import prepare
+from regrade.engine.model import Job, Record
+from regrade.engine.start import new_sampling
+from regrade.engine.suite import Sampling
+from regrade.errors import RegradeError, UsageError
+from regrade.host.files import write_whole
+from regrade.inputs.paths import absolute
+from regrade.inputs.tables import is_json_lines
+
+
+class Sample(Struct):
+    """A ready sample, which `run(..., sample=...)` takes. It can be stored as JSON."""
+
+    jobs: list[Job]
+    notes: dict[str, Any] = {}
+    caveats: list[str] = []
+
+    @property
+    def ids(self) -> list[str]:
+        return [each for job in self.jobs for record in job.records for each in record.ids]
+
+    def only(self, ids: Collection[str]) -> "Sample":
+        """Keep only these records. A run of the result says that it is partial."""
+        jobs = [replace(job, records=list(_only(job.records, ids))) for job in self.jobs]
+        part = Sample([job for job in jobs if job.records], self.notes, self.caveats)
+        if len(part.ids) < len(self.ids):
+            part.notes = {**self.notes, "partial": True}
+            part.caveats = [*self.caveats, "Partial: only chosen records of the sample were run."]
+        return part
+
+    def __call__(self, sampling: Sampling) -> Iterable[Job]:
+        sampling.notes.update(self.notes)
+        sampling.caveats += self.caveats
+        return self.jobs
+
+
+class Exported(NamedTuple):
+    output: Path
+    submissions: int
+    seed: float
+    eval_function_name: str
+
+
+@blocking
+def draw(suite: str, /, **flags: Any) -> Sample:
+    """Draw the sample that `run` would, given the same keywords. No target is asked."""
+    options = Options.take_from(flags)
+    prepared = prepare(suite, flags, options)
+    sampling = new_sampling(prepared.workspace.services, prepared.suite, prepared.endpoints)
+    jobs = list(prepared.suite.sample(sampling))
+    return Sample(jobs, sampling.notes, sampling.caveats)
+
+
+@blocking
+def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
+    """Save a sample of history as JSON Lines, which `from_file` reads with no database."""
+    from regrade.suites.replay.sources.choosing import requests
+    from regrade.suites.replay.sources.export import lines
+
+    if not is_json_lines(Path(output)):
+        raise UsageError("output: the name must end in .jsonl")
+    path = absolute(output)
+    prepared = prepare("replay", flags, Options.take_from(flags))
+    settings = prepared.suite.settings
+    if settings.from_file and Path(settings.from_file).resolve() == path.resolve():
+        raise UsageError(f"output: {output} is the history being read; name another file")
+    sampling = new_sampling(prepared.workspace.services, prepared.suite, {})
+    count = 0
+    with write_whole(path) as stream:
+        for _, groups in requests(settings, sampling):
+            for line in lines(groups):
+                stream.write(line)
+                count += 1
+        if not count:
+            raise RegradeError("Nothing was sampled, so nothing was saved.")
+    return Exported(Path(output), count, settings.seed, settings.eval_function_name)
+
+
+def _only(records: Iterable[Record], ids: Collection[str]) -> Iterable[Record]:
+    for record in records:
+        kept = [each for each in record.ids if each in ids]
+        if kept:
+            yield replace(record, id=kept[0], twins=tuple(kept[1:]))

@@ -1,0 +1,120 @@
+"""Opens, lists, cancels and deletes runs."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from regrade.app.loops import blocking
+from regrade.app.options import Options
+from regrade.app.results import RunResult
+from regrade.app.workspace import OTHER_MACHINE, Workspace
+from regrade.backends.google import CLOUD_TRIGGERS
+from regrade.engine import gate
+from regrade.engine import start as engine
+from regrade.engine.aggregate import open_view
+from regrade.engine.run import Run, checked_run_id
+from regrade.engine.view import RunView
+from regrade.errors import UsageError
+from regrade.reports.data import report_data
+
+
+@blocking
+def open_run(run_id: str, *, home: str | Path | None = None) -> RunResult:
+    """Open a run that has ended: this machine's or, with Firestore configured, anyone's."""
+    workspace = Options(home=home).workspace()
+    run = engine.get_run(workspace, run_id)
+    if not run.finished:
+        raise UsageError(f"Run {run.id} has not finished; see `regrade resume --help`.")
+    return result_of(workspace, open_view(workspace.services, run))
+
+
+def result_of(workspace: Workspace, view: RunView) -> RunResult:
+    """The result of a finished run, with the paths of its reports if this machine has them."""
+    run, files = view.run, workspace.services.files
+    names = run.reports if run.trigger == "cli" else []
+    links = {name: files.link(f"{run.folder}/{name}") for name in names}
+    interrupted = run.stop is not None and run.stop.kind == "interrupted"
+    return RunResult.of({**report_data(view), "reports": links}, view.results, interrupted, view)
+
+
+def runs(*, subject: str | None = None, limit: int = 20) -> list[dict[str, Any]]:
+    """List runs, newest first."""
+    if limit < 1:
+        raise UsageError("limit: expected a whole number from 1")
+    workspace = Workspace()
+    found = workspace.runs(subject=subject, limit=min(limit, sys.maxsize))
+    return [_describe(workspace, run) for run in found]
+
+
+@blocking
+def delete(*run_ids: str, cloud: str | None = None) -> None:
+    """Delete runs for good, with all the students' work that they hold."""
+    workspace = Workspace()
+    if cloud:
+        from regrade.cloud.client import Cloud
+
+        for run_id in run_ids:
+            Cloud(cloud).delete(checked_run_id(run_id))
+        return
+    doomed = [engine.get_run(workspace, run_id) for run_id in run_ids]
+    for run in doomed:
+        if run.trigger in CLOUD_TRIGGERS:
+            raise UsageError(f"Run {run.id} {whereabouts(run)}.")
+        if workspace.runner.is_live(run.id):
+            raise UsageError(f"Run {run.id} is still running; stop it first.")
+    for run in doomed:
+        # Firestore first: while the run is still here, a failed delete can be tried again.
+        if workspace.remote and not run.stays_local:
+            _delete_copy(workspace, run)
+        engine.delete(workspace.services, run)
+
+
+@blocking
+def cancel(run_ids: Sequence[str], cloud: str) -> dict[str, bool]:
+    """Stop cloud runs. Says of each whether it was still running."""
+    from regrade.cloud.client import Cloud
+
+    deployment = Cloud(cloud)
+    return {each: not deployment.cancel(checked_run_id(each)).finished for each in run_ids}
+
+
+def whereabouts(run: Run) -> str:
+    """Why a run that is not this machine's cannot be worked on here."""
+    if run.trigger in CLOUD_TRIGGERS:
+        return "is a cloud run, with its files in the bucket: add --cloud URL"
+    if run.trigger == OTHER_MACHINE:
+        return "was started on another machine, which has its sample"
+    return "is complete; there is nothing to resume"
+
+
+def _delete_copy(workspace: Workspace, run: Run) -> None:
+    assert workspace.remote is not None
+    copy = workspace.remote.run(run.id)
+    # Someone else's run may have been given the same name.
+    if copy and copy.created_at == run.created_at:
+        workspace.remote.delete_run(run.id)
+
+
+def _describe(workspace: Workspace, run: Run) -> dict[str, Any]:
+    totals = run.conclusion
+    if totals:
+        tally, sampled = totals.tally, totals.sampled
+    else:
+        tally, sampled = workspace.progress(run.id).tally, run.plan.records if run.plan else 0
+    denominator = sampled - tally.skipped
+    killed = not run.finished and run.trigger == "cli" and not workspace.runner.is_live(run.id)
+    return {
+        "run_id": run.id,
+        "created_at": run.created_at,
+        "suite": run.suite,
+        "subject": run.subject,
+        "status": "interrupted" if killed else run.status,
+        "verdict": totals.verdict if totals and run.finished else None,
+        "pass_rate": gate.pass_rate(tally.passed, denominator, run.threshold),
+        "passed": tally.passed,
+        "failed": tally.failed,
+        "not_run": sampled - tally.records,
+        "denominator": denominator,
+        "sampled": sampled,
+    }

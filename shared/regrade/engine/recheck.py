@@ -1,0 +1,91 @@
+"""One verdict, one version: before a run resumes, some answered requests are asked again."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+from regrade.engine import plan as plans
+from regrade.engine.access import Access
+from regrade.engine.http import Http
+from regrade.engine.jobs import open_job_runner
+from regrade.engine.model import Job, Result
+from regrade.engine.run import Run
+from regrade.engine.services import Services
+from regrade.engine.suite import Suite
+from regrade.errors import RegradeError, UsageError
+
+SPREAD = 20
+"""This many requests are taken from across the run, and as many again that failed since."""
+NEWER_RUNS = 5
+MOST_AT_ONCE = 16
+
+
+def check_same_target(services: Services, suite: Suite[Any], run: Run, access: Access) -> None:
+    """Refuse if the target now answers a request of this run in another way."""
+    if run.plan is None:
+        return
+    earlier = _chosen(services, run)
+    if not earlier:
+        return
+    jobs = plans.jobs_at(services.files, run, run.plan, earlier)
+    http = Http(suite.settings, allowed_hosts=services.allowed_hosts)
+    later = asyncio.run(_ask_again(suite, access, http, list(jobs.values())))
+    if any(result.has("errored") for result in later):
+        raise RegradeError(
+            f"Run {run.id} was not resumed: the target gave no answer to a request that it answered"
+            " before, so it may not be the same version. Try again, or start a new run."
+        )
+    typed = suite.types.result
+    differing = sum(
+        not suite.agrees(typed(earlier[number]), typed(result))
+        for number, result in zip(jobs, later, strict=True)
+    )
+    if differing:
+        raise UsageError(
+            f"Run {run.id} cannot be resumed: the target now differs on {differing:,} of"
+            f" {len(jobs):,} requests that it had answered, and two versions must not share one"
+            " verdict. Start a new run."
+        )
+
+
+def _chosen(services: Services, run: Run) -> dict[int, Result]:
+    suspect_keys = _failed_since(services, run)
+    step = max(1, -(-services.store.progress(run.id).tally.jobs // SPREAD))
+    spread: dict[int, Result] = {}
+    suspects: dict[int, Result] = {}
+    for place, (number, result) in enumerate(_answered(services, run)):
+        if place % step == 0:
+            spread[number] = result
+        elif result.key in suspect_keys and len(suspects) < SPREAD:
+            suspects[number] = result
+    return spread | suspects
+
+
+def _answered(services: Services, run: Run) -> Iterator[tuple[int, Result]]:
+    for commit in services.store.commits(run.id):
+        for number, result in enumerate(commit.results, commit.first):
+            if not result.has("errored"):
+                yield number, result
+
+
+def _failed_since(services: Services, run: Run) -> set[str]:
+    """Where a newer version would show first: the requests that failed in newer runs."""
+    keys: set[str] = set()
+    for other in services.store.runs(subject=run.subject, limit=NEWER_RUNS):
+        if other.suite == run.suite and other.created_at > run.created_at:
+            for commit in services.store.commits(other.id):
+                keys.update(result.key for result in commit.results if result.has("failed"))
+    return keys
+
+
+async def _ask_again(
+    suite: Suite[Any], access: Access, http: Http, jobs: list[Job]
+) -> list[Result]:
+    turns = asyncio.Semaphore(min(suite.settings.lanes, MOST_AT_ONCE))
+    async with open_job_runner(suite, access, http) as runner:
+
+        async def ask(job: Job) -> Result:
+            async with turns:
+                return (await runner.run(job)).result
+
+        return await asyncio.gather(*map(ask, jobs))

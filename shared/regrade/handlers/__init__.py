@@ -1,0 +1,1 @@
+"""The three cloud functions: HTTP around the application layer."""

@@ -1,0 +1,86 @@
+"""From the flags of `grade class` and config.toml to the settings of a class run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import astuple
+
+from regrade.engine.settings import validate
+from regrade.engine.suite import Order
+from regrade.errors import UsageError
+from regrade.host.usage import cores
+from regrade.inputs.paths import absolute
+from regrade.suites.classroom import roster
+from regrade.suites.classroom.config import Config, TestsSection, find_config, usual_folder
+from regrade.suites.classroom.milestones import read_milestones
+from regrade.suites.classroom.project import folder_name, read_project
+from regrade.suites.classroom.settings import ClassroomSettings
+
+MAX_JOBS = 256
+MOST_DEFAULT_JOBS = 32
+GITHUB_JOBS = 4
+CREDENTIALS = (".ssh", ".gnupg", ".config", ".git-credentials", ".netrc", ".cargo/credentials.toml")
+
+
+class ClassroomFlags(Struct, kw_only=True):
+    date: str | None = None
+    """A milestone's suffix from dates.toml."""
+    jobs: Annotated[int, Meta(ge=1, le=MAX_JOBS)] | None = None
+    very_verbose: bool = False
+
+
+def read_settings(order: Order) -> ClassroomSettings:
+    """Complete what the user asked for from config.toml, and note the version of the tests."""
+    flags: ClassroomFlags = order.flags
+    config, given = find_config(warns=False), order.values
+    project = folder_name(given.get("project") or Path.cwd().name.partition("-")[0], "project")
+    values = {
+        **given,
+        "project": project,
+        "students": roster.students(config, given.get("students")),
+        "suffix": _suffix(config, project, flags.date),
+        "folder": str(Path.cwd()),
+        "config_path": str(config.path),
+        "org": config.git.org,
+        "private": [str(absolute(path)) for path in _private(config, order.home)],
+        "keep_output": flags.very_verbose,
+    }
+    settings = validate(values, ClassroomSettings)
+    settings.paths = TestsSection(*(str(absolute(path)) for path in astuple(config.test)))
+    settings.sandbox = config.sandbox
+    if settings.github_action:
+        from regrade.suites.classroom.services import github
+
+        settings.org = config.required("Git", "org")
+        settings.request_delay = github.REQUEST_DELAY
+        settings.max_concurrency = flags.jobs or GITHUB_JOBS
+        return settings
+    tests = read_project(config.test, project, settings.test_name)
+    settings.fingerprint = tests.fingerprint()
+    folders = [
+        roster.Repository(project, name, settings.suffix).folder for name in settings.students
+    ]
+    if not any(Path(folder).is_dir() for folder in folders):
+        raise UsageError(f"There is no repository here, such as ./{folders[0]}; run grade clone.")
+    # Students who share ports or processes could spoil each other's tests.
+    apart = not (settings.no_sandbox or config.sandbox.network)
+    settings.max_concurrency = flags.jobs or (min(2 * cores(), MOST_DEFAULT_JOBS) if apart else 1)
+    return settings
+
+
+def _suffix(config: Config, project: str, date: str | None) -> str:
+    if date is None:
+        return ""
+    suffixes = [milestone.suffix for milestone in read_milestones(config.test, project)]
+    if date not in suffixes:
+        raise UsageError(f"date: expected one of {', '.join(suffixes)}, got {date!r}")
+    return date
+
+
+def _private(config: Config, home: Path) -> list[Path]:
+    """What students' code must not see, even inside a mount."""
+    private = [home, usual_folder(), *(Path.home() / name for name in CREDENTIALS)]
+    if config.canvasmapper.map_path:
+        private.append(Path(config.canvasmapper.map_path))
+    return private

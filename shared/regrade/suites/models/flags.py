@@ -1,0 +1,66 @@
+"""The flags of a model test that are not settings themselves, and the server that it asks."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from regrade.engine.roles import Role
+from regrade.engine.settings import about, json_values, validate
+from regrade.engine.suite import Order
+from regrade.errors import UsageError
+from regrade.host import python
+from regrade.host.files import file_hash
+from regrade.inputs.paths import absolute
+from regrade.suites.models import dataset, registry
+from regrade.suites.models.settings import ModelSettings
+
+# It has no variable for headers: $REGRADE_HEADERS holds a grader's secrets.
+SERVER = Role(
+    "target",
+    "base_url",
+    "the server for openai:MODEL, whose key is $OPENAI_API_KEY",
+    variable="OPENAI_BASE_URL",
+)
+
+
+class ModelFlags(Struct, kw_only=True):
+    plugin: Annotated[
+        list[str],
+        about(
+            "a Python file, or a folder of them, that registers tests, SUTs or annotators",
+            metavar="PATH",
+            aliases=("plugin_dir",),
+        ),
+    ] = []
+    param: Annotated[
+        list[str] | dict[str, Any],
+        about(
+            "a completion parameter, as JSON or else as text; null leaves it out",
+            metavar="KEY=VALUE",
+        ),
+    ] = []
+
+
+def read_settings(order: Order) -> ModelSettings:
+    """Check what the user asked for, and note the version of each Python file that it names."""
+    values, flags = order.values, order.flags
+    named = [*map(Path, flags.plugin), *filter(None, map(python.file_of, values.get("sut", ())))]
+    files = [file for path in named for file in registry.python_files(path)]
+    values["plugins"] = {str(file): file_hash(file) for file in files}
+    if flags.param:
+        values["params"] = json_values(flags.param, "param")
+    if not order.for_cloud:
+        # Resuming may happen in another folder.
+        values["folder"] = str(Path.cwd())
+        values.setdefault("data_dir", str(order.home / "models"))
+        if values.get("dataset"):
+            values["dataset"] = str(absolute(values["dataset"]))
+        return validate(values, ModelSettings)
+    if values.get("cache_version"):
+        raise UsageError("cache_version: the cache is for local runs only")
+    settings = validate(values, ModelSettings)
+    if settings.dataset and settings.rows is None:
+        settings.rows = dataset.portable_rows(settings)
+        settings.dataset = Path(settings.dataset).name
+    return settings

@@ -1,0 +1,97 @@
+"""Checks and opens the two graders of a run: the candidate, and the baseline if it has one."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from regrade.engine.access import Access
+from regrade.engine.http import Http
+from regrade.engine.roles import Role
+from regrade.errors import UsageError
+from regrade.host import plugins
+from regrade.suites.replay.graders.address import same_address
+from regrade.suites.replay.graders.base import Grader, OpenGrader, Opening
+from regrade.suites.replay.graders.http import HttpGrader
+from regrade.suites.replay.graders.settings import GraderSettings
+from regrade.suites.replay.wires import wire_for
+
+ENTRY_POINTS = "regrade.graders"
+BUNDLED: dict[str, str] = {}
+
+CANDIDATE = Role(
+    "target",
+    "endpoint",
+    "the grader to test",
+    variable="REGRADE_ENDPOINT",
+    header_variable="REGRADE_HEADERS",
+    spec_setting="grader",
+)
+BASELINE = Role(
+    "baseline",
+    "baseline_endpoint",
+    "the grader now in production, whose replies are then the standard",
+    variable="REGRADE_BASELINE_ENDPOINT",
+    header_flag="baseline_header",
+    header_variable="REGRADE_BASELINE_HEADERS",
+)
+
+
+class Graders(NamedTuple):
+    candidate: Grader
+    baseline: Grader | None
+
+
+def uses(settings: GraderSettings, role: Role) -> bool:
+    """Whether the grader in this role is reached at a URL."""
+    return role is BASELINE or not settings.grader
+
+
+def has_baseline(settings: GraderSettings, access: Access) -> bool:
+    return BASELINE.name in access
+
+
+def targets(settings: GraderSettings) -> dict[str, str]:
+    """The graders that are not at a URL, by role, as reports name them."""
+    return {CANDIDATE.name: settings.grader} if settings.grader else {}
+
+
+def check(settings: GraderSettings, access: Access) -> None:
+    """Refuse graders that could not give a true verdict, before a run starts or resumes."""
+    wire = wire_for(settings)
+    if settings.grader:
+        _kind(settings.grader)
+    elif CANDIDATE.name not in access:
+        raise UsageError("endpoint: give the grader's URL with --endpoint or REGRADE_ENDPOINT")
+    urls = [wire.url(endpoint.url) for endpoint in access.values()]
+    if len(urls) == 2 and same_address(*urls):
+        raise UsageError("baseline_endpoint: it is the endpoint, so no change could show")
+
+
+def check_for_cloud(settings: GraderSettings) -> None:
+    """Refuse a grader that a cloud function would have to run itself."""
+    if settings.grader:
+        raise UsageError("grader: a cloud run asks a grader at a URL; give --endpoint")
+
+
+@asynccontextmanager
+async def open_graders(
+    settings: GraderSettings, access: Access, http: Http
+) -> AsyncIterator[Graders]:
+    """Open the run's graders, for as long as the block lasts."""
+    wire = wire_for(settings)
+    async with AsyncExitStack() as stack:
+        candidate: Grader
+        if settings.grader:
+            opening = Opening(settings.grader.partition(":")[2], settings, wire, http)
+            candidate = await stack.enter_async_context(_kind(settings.grader)(opening))
+        else:
+            candidate = HttpGrader(access[CANDIDATE.name], wire, http)
+        baseline = None
+        if BASELINE.name in access:
+            baseline = HttpGrader(access[BASELINE.name], wire, http)
+        yield Graders(candidate, baseline)
+
+
+def _kind(spec: str) -> OpenGrader:
+    kind: OpenGrader = plugins.find(ENTRY_POINTS, spec.partition(":")[0], BUNDLED, "grader")
+    return kind

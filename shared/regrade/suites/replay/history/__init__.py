@@ -1,1 +1,0 @@
-"""Where past submissions come from: PostgreSQL, a query of the user, a file, or a run."""

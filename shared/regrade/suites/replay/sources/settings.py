@@ -1,0 +1,136 @@
+"""The settings that choose a sample of history."""
+
+import random
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from regrade.engine.settings import Settings, about, json_values, key_value_pairs
+from regrade.engine.suite import Order
+from regrade.errors import UsageError
+from regrade.inputs import jsontext
+from regrade.inputs.dates import parse_moment, zoneless_utc
+from regrade.inputs.text import read_text
+
+MAX_QUERY_BYTES = 100_000
+
+
+class SourceSettings(Settings, kw_only=True):
+    eval_function_name: Annotated[
+        str, Meta(min_length=1, max_length=200), about("the grader under test", expects="a name")
+    ]
+    source_eval_function_name: Annotated[
+        str | None, about("replay this function's history, with its exclusions, instead")
+    ] = None
+    sql_limit: Annotated[
+        Annotated[int, Meta(ge=1, le=10**12)] | Literal["all"],
+        about("how many submissions to sample, or all", expects="a whole number from 1, or all"),
+    ] = 100
+    sampling: Annotated[
+        Literal["uniform", "coverage"],
+        about(
+            "uniform over submissions; or coverage, which spends the limit on distinct requests"
+            " and reaches every response area first",
+            expects="uniform or coverage",
+        ),
+    ] = "uniform"
+    seed: Annotated[
+        Annotated[float, Meta(ge=-1, le=1)] | None,
+        about("repeats a sample (default: random)", expects="a number from -1 to 1"),
+    ] = None
+    since: Annotated[
+        str | None,
+        about("earliest submission date (default for the database: 1 June of last year)"),
+    ] = None
+    grade_params_json: Annotated[
+        str | None, about("keep only response areas whose gradeParams equal this JSON")
+    ] = ""
+    exclude_grade_params: dict[str, list[str]] = {}
+    eval_function_params: dict[str, Any] = {}
+    from_file: Annotated[str | None, about("read history from JSON Lines or CSV")] = None
+    query: str | None = None
+    """What `--query_file` held."""
+    source: Annotated[
+        str | None, about("read history through an installed source", metavar="KIND:ARGUMENT")
+    ] = None
+    rerun: Annotated[
+        str | None,
+        about("replay only what failed, errored or was not run in this run", metavar="RUN_ID"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.source_eval_function_name = self.source_eval_function_name or self.eval_function_name
+        if self.seed is None:
+            self.seed = round(random.SystemRandom().uniform(-1, 1), 9)
+        if len([each for each in (self.from_file, self.query, self.source) if each]) > 1:
+            raise ValueError("from_file, query_file and source each name a source; give one")
+        if self.grade_params_json and self.grade_params_json.strip():
+            try:
+                jsontext.parse_exact(self.grade_params_json)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"grade_params_json: {error}") from None
+        else:
+            self.grade_params_json = ""
+        self.since = self._resolved_since()
+
+    def _resolved_since(self) -> str | None:
+        if not self.since:
+            own_rows = self.from_file or self.query or self.source
+            return None if own_rows else f"{date.today().year - 1}-06-01"
+        try:
+            return zoneless_utc(parse_moment(self.since)).isoformat().removesuffix("T00:00:00")
+        except ValueError as error:
+            raise ValueError(f"since: {error}") from None
+
+    @property
+    def history_of(self) -> str:
+        """The function whose history is replayed."""
+        return self.source_eval_function_name or self.eval_function_name
+
+    @property
+    def earliest(self) -> datetime | None:
+        return datetime.fromisoformat(self.since) if self.since else None
+
+    @property
+    def submission_limit(self) -> int | None:
+        """How many submissions a source picks. Coverage sampling chooses among all of them."""
+        whole = self.sampling == "coverage" or self.rerun
+        return None if self.sql_limit == "all" or whole else self.sql_limit
+
+    @property
+    def request_limit(self) -> int | None:
+        """How many distinct requests coverage sampling picks."""
+        by_coverage = self.sampling == "coverage" and not self.rerun
+        return self.sql_limit if by_coverage and self.sql_limit != "all" else None
+
+
+class SourceFlags(Struct, kw_only=True):
+    exclude_grade_param: Annotated[
+        list[str],
+        about("leave out response areas whose gradeParams have this value", metavar="KEY=VALUE"),
+    ] = []
+    eval_function_param: Annotated[
+        list[str] | dict[str, Any],
+        about("send this with every request, as JSON or else as text", metavar="KEY=VALUE"),
+    ] = []
+    query_file: Annotated[str | None, about("read history with your own SQL", metavar="FILE")] = (
+        None
+    )
+
+
+def read_source_flags(order: Order) -> dict[str, Any]:
+    """The settings that `SourceFlags` stand for."""
+    flags: SourceFlags = order.flags
+    values: dict[str, Any] = {}
+    for key, value in key_value_pairs(flags.exclude_grade_param, "exclude_grade_param"):
+        values.setdefault("exclude_grade_params", {}).setdefault(key, []).append(value)
+    if flags.eval_function_param:
+        given = json_values(flags.eval_function_param, "eval_function_param")
+        values["eval_function_params"] = given
+    if flags.query_file:
+        values["query"] = read_text(Path(flags.query_file), MAX_QUERY_BYTES)
+        if not values["query"].strip():
+            raise UsageError(f"query_file: {flags.query_file} is empty")
+    return values

@@ -1,0 +1,132 @@
+"""The muEd format, checked by schemas of our own or from an official bundle."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+from regrade.engine.http import JSON_HEADERS, Response
+from regrade.errors import UsageError
+from regrade.inputs import openapi
+from regrade.inputs.text import read_text
+from regrade.suites.replay.marking import Marking
+from regrade.suites.replay.request import Request
+from regrade.suites.replay.wires.errors import exception_in
+from regrade.suites.replay.wires.settings import WireSettings
+
+REQUEST, FEEDBACK = "EvaluateRequest", "Feedback"
+MAX_BUNDLE_BYTES = 5_000_000
+
+_TEXT_OR_NULL = {"type": ["string", "null"]}
+_OBJECT_OR_NULL = {"type": ["object", "null"]}
+OWN_SCHEMAS: dict[str, Any] = {
+    REQUEST: {
+        "type": "object",
+        "required": ["submission"],
+        "properties": {
+            "submission": {
+                "type": "object",
+                "required": ["type", "content"],
+                "properties": {
+                    "type": {"enum": ["TEXT", "CODE", "MODEL", "MATH", "OTHER"]},
+                    "content": {"type": "object"},
+                },
+            },
+            "task": {
+                "type": "object",
+                "properties": {"title": {"type": "string"}, "referenceSolution": _OBJECT_OR_NULL},
+            },
+            "configuration": _OBJECT_OR_NULL,
+        },
+    },
+    FEEDBACK: {
+        "type": "object",
+        "properties": {
+            "feedbackId": {"type": "string"},
+            "title": _TEXT_OR_NULL,
+            "message": _TEXT_OR_NULL,
+            "suggestedAction": _TEXT_OR_NULL,
+            "awardedPoints": {"type": ["number", "null"]},
+        },
+    },
+}
+
+
+class MuedWire:
+    headers = JSON_HEADERS
+
+    def __init__(self, settings: WireSettings) -> None:
+        self._schemas = settings.mued_schemas or OWN_SCHEMAS
+
+    def url(self, endpoint: str) -> str:
+        parts = urlsplit(endpoint)
+        path = parts.path.rstrip("/").removesuffix("/evaluate") + "/evaluate"
+        return urlunsplit(parts._replace(path=path))
+
+    def body(self, request: Request) -> str:
+        return _body(request)
+
+    def refusal(self, body: str) -> str | None:
+        return self._check_request(json.loads(body))
+
+    def marking(self, response: Response) -> Marking:
+        if response.status != 200:
+            return exception_in(response)
+        return read_reply(response.json(), self._check_item)
+
+    @cached_property
+    def _check_request(self) -> Callable[[Any], str | None]:
+        return openapi.checker(self._schemas, REQUEST)
+
+    @cached_property
+    def _check_item(self) -> Callable[[Any], str | None]:
+        return openapi.checker(self._schemas, FEEDBACK)
+
+
+def read_reply(body: Any, check_item: Callable[[Any], str | None]) -> Marking:
+    """The marking in the parsed body of a muEd reply."""
+    if not isinstance(body, list):
+        return Marking.malformed("Malformed muEd Response", "The reply is not an array.")
+    if not body:
+        return Marking.malformed("Empty muEd Response", "The reply is an empty array.")
+    for item in body:
+        if problem := check_item(item):
+            message = f"An item breaks the schema: {problem}"
+            return Marking.malformed("Malformed muEd Response", message)
+    points = [item["awardedPoints"] for item in body if item.get("awardedPoints") is not None]
+    if not points or not all(abs(each) < 1e15 for each in points):
+        message = "No feedback item awards a number of points."
+        return Marking.malformed("Unexpected awardedPoints", message)
+    messages = [item["message"] for item in body if item.get("message") is not None]
+    feedback = "\n".join(filter(None, messages)) if messages else None
+    fields = {
+        name if number == 0 else f"{number + 1}.{name}": value
+        for number, item in enumerate(body)
+        for name, value in item.items()
+        if name not in ("awardedPoints", "message")
+    }
+    return Marking("verdict", math.fsum(points), feedback=feedback, fields=fields)
+
+
+def read_bundle(path: Path) -> dict[str, Any]:
+    """The schemas in an official OpenAPI file, refused if our requests no longer fit them."""
+    components = openapi.read_components(read_text(path, MAX_BUNDLE_BYTES), str(path))
+    schemas = openapi.reachable(components, [REQUEST, FEEDBACK], str(path))
+    # Through JSON, because YAML reads example dates as objects that a run cannot store.
+    stored: dict[str, Any] = json.loads(json.dumps(schemas, default=str))
+    trial = json.loads(_body(Request.of("x", "x", {"symbols": {}, "cases": []})))
+    if problem := openapi.checker(stored, REQUEST)(trial):
+        raise UsageError(f"{path} has drifted from the muEd requests that regrade sends: {problem}")
+    return stored
+
+
+def _body(request: Request) -> str:
+    parts = [f'"submission":{{"type":"OTHER","content":{{"value":{request.response}}}}}']
+    if request.answer != "null":
+        solution = f'"referenceSolution":{{"value":{request.answer}}}'
+        parts.append(f'"task":{{"title":"Evaluation Task",{solution}}}')
+    parts.append(f'"configuration":{{"params":{request.params}}}')
+    return f"{{{','.join(parts)}}}"

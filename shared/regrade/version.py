@@ -1,0 +1,3 @@
+"""The release, which any floor may read."""
+
+__version__ = "0.2.0"
