@@ -35,6 +35,7 @@ EXTRAS = {
     "grpc": "google",
     "functions_framework": "google",
     "pydantic": "models",
+    "pyarrow": "parquet",
     "pytest": "pytest",
     "biolink_model": "onehop",
 }

@@ -45,6 +45,14 @@ class Expected(Struct, array_like=True, omit_defaults=True, gc=False):
     """The recorded reply's own verdict, which a platform may have scaled into the grade."""
     decimals: int | None = None
     """The grade was rounded to this many places when it was stored."""
+    title: str = ""
+    """The question's, where the source has one."""
+    edited: bool = False
+    """The question has been edited since the submission was made."""
+    kept: list[list[str]] = []
+    """For each of the record's ids, in order, its cells in the `--keep_column` columns."""
+    probe: str = ""
+    """The kind of probe, if no student sent this."""
 
     @property
     def recorded(self) -> Marking | None:

@@ -18,6 +18,8 @@ class GraderReply(NamedTuple):
     """The grader's own time, without waits and retries."""
     body: str = ""
     """The start of the reply, if it is malformed."""
+    facets: dict[str, str] | None = None
+    """What the candidate's result keeps about this call, even if it is a plain pass."""
 
 
 class Grader(Protocol):
