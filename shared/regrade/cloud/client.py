@@ -8,11 +8,11 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from regrade.cloud import policy
 from regrade.cloud.protocol import PIECE_BYTES, RunState
 from regrade.engine.access import Endpoint, check_endpoint
 from regrade.engine.http import JSON_HEADERS, Http, Response
 from regrade.engine.model import Commit
+from regrade.engine.network import is_loopback
 from regrade.engine.run import Run
 from regrade.engine.settings import Settings
 from regrade.errors import RegradeError, TargetError, UsageError
@@ -32,7 +32,7 @@ class Cloud:
         self._url = url.strip().rstrip("/")
         check_endpoint(Endpoint(self._url), "cloud")
         parts = urlsplit(self._url)
-        here = policy.is_loopback(parts.hostname or "")
+        here = is_loopback(parts.hostname or "")
         if parts.scheme != "https" and not here:
             raise UsageError("cloud: expected the https:// URL of the start function")
         self._identity = None

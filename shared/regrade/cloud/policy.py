@@ -5,11 +5,11 @@ Callers and messages name a secret as `secret:ID`; only the functions read its v
 
 import re
 from collections.abc import Callable, Mapping
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
 from regrade.engine.access import Access, Endpoint, check_endpoint
+from regrade.engine.network import is_loopback
 from regrade.engine.suite import Suite
 from regrade.errors import UsageError
 
@@ -49,13 +49,6 @@ def check_headers(access: Access) -> None:
 
 def is_reference(text: str) -> bool:
     return text.startswith("secret:")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def resolve(

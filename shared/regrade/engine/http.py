@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from email.utils import parsedate_to_datetime
@@ -22,6 +23,8 @@ LONGEST_WAIT_SECONDS = 120.0
 MAX_REPLY_BYTES = 10_000_000
 PROBING_RETRIES = 10
 JSON_HEADERS = {"Content-Type": "application/json"}
+# How AWS API Gateway reports a throttled function, with status 500.
+_GATEWAY_FAULT = re.compile(rb'\s*\{\s*"message"\s*:\s*"internal server error"\s*\}\s*', re.I)
 
 log = logging.getLogger("regrade")
 
@@ -31,6 +34,13 @@ class Response(NamedTuple):
     body: bytes
     headers: Mapping[str, str]
     ms: float
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether the server, or a gateway before it, may well answer if asked again later."""
+        if self.status == 500:
+            return bool(_GATEWAY_FAULT.fullmatch(self.body))
+        return self.status in RETRY_STATUSES
 
     def excerpt(self) -> str:
         return self.body[:800].decode(errors="replace")[:200]
@@ -63,7 +73,7 @@ class Retry(NamedTuple):
 
 def standard_retry(response: Response) -> Retry | None:
     """Whether and when to try again. None if the response is final."""
-    if response.status not in RETRY_STATUSES:
+    if not response.overloaded:
         return None
     asked = response.headers.get("Retry-After", "").strip()
     if asked.isdecimal():
@@ -111,18 +121,18 @@ class Http:
         again after a fault.
         """
         transport = self._transport or self._open()
-        address = transport.address(url)
-        if self._allowed_hosts is not None and address.host not in self._allowed_hosts:
-            raise TargetError("Host Not Allowed", f"{address.host} is not on the allowlist.")
+        route = transport.route(url)
+        if self._allowed_hosts is not None and route.url.host not in self._allowed_hosts:
+            raise TargetError("Host Not Allowed", f"{route.url.host} is not on the allowlist.")
         retries = self._settings.max_retry_attempts if retries is None else retries
         used = probes = 0
         while True:
             await self.pace.enter()
             began, overloaded = time.perf_counter(), True
             try:
-                reply = await transport.send(method, address, body, headers, max_bytes, resend)
+                reply = await transport.send(method, route, body, headers, max_bytes, resend)
                 response = Response(*reply, ms=(time.perf_counter() - began) * 1000)
-                overloaded = response.status in RETRY_STATUSES
+                overloaded = response.overloaded
             except ConnectionError as error:
                 if used >= retries or not resend:
                     fault = TargetError("ConnectionError", str(error), retries_attempted=used)
@@ -142,7 +152,7 @@ class Http:
                     return response
             finally:
                 self.pace.leave(time.perf_counter() - began, overloaded)
-            log.debug("Retrying a request to %s in %.1f s.", address.host, wait)
+            log.debug("Retrying a request to %s in %.1f s.", route.url.host, wait)
             await asyncio.sleep(wait)
 
     def _open(self) -> "Transport":
