@@ -1,9 +1,9 @@
 """Which of a real grader's commits 1,000 probes expose, with no student's response.
 
-    python -m benchmarks.probes_commits CHECKOUT PYTHON [OLD_PYTHON]
+    python -m benchmarks.probes_commits CHECKOUT PYTHON
 
-CHECKOUT is a clone of lambda-feedback/compareExpressions, and is only read. PYTHON has its
-requirements. OLD_PYTHON has those from before it moved to Python 3.12.
+CHECKOUT is a clone of lambda-feedback/compareExpressions, and is only read. PYTHON has its newest
+requirements, and runs every commit: not all of them import under the Python 3.8 that they name.
 """
 
 import argparse
@@ -17,13 +17,13 @@ from benchmarks.corpus_parts import PARTS, load, params_of, part_of
 from regrade import probes
 from regrade.referee import opinion
 
-OLD, NEW, NEW_PYTHON_FROM = "4c9fc84", "0bf556e", "b6d8685"
+OLD, NEW = "4c9fc84", "0bf556e"
 WORKER = Path(__file__).with_name("probes_worker.py")
 
 
 class Grader:
-    def __init__(self, checkout, python, old_python):
-        self.checkout, self.python, self.old_python = checkout, python, old_python or python
+    def __init__(self, checkout, python):
+        self.checkout, self.python = checkout, python
         later = self.git("rev-list", "--first-parent", "--reverse", f"{OLD}..{NEW}").decode()
         self.commits = [OLD, *(commit[:7] for commit in later.split())]
 
@@ -31,16 +31,12 @@ class Grader:
         return subprocess.check_output(["git", "-C", self.checkout, *arguments])
 
     def verdicts(self, place, requests):
-        is_old = place < self.commits.index(NEW_PYTHON_FROM)
-        command = [self.old_python if is_old else self.python, "-W", "ignore", WORKER]
+        command = [self.python, "-W", "ignore", WORKER]
         with tempfile.TemporaryDirectory() as folder:
             archive = self.git("archive", self.commits[place])
             subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-            done = subprocess.run(
-                command, cwd=folder, input=json.dumps(requests), capture_output=True, text=True
-            )
-        # A commit whose code cannot be imported answers nothing.
-        return json.loads(done.stdout) if done.returncode == 0 else [None] * len(requests)
+            sent = json.dumps(requests)
+            return json.loads(subprocess.check_output(command, cwd=folder, input=sent, text=True))
 
 
 def bisect(grader, changes, low, high):
@@ -61,10 +57,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout")
     parser.add_argument("python")
-    parser.add_argument("old_python", nargs="?")
     parser.add_argument("--seed", type=float, default=0)
     arguments = parser.parse_args()
-    grader = Grader(arguments.checkout, arguments.python, arguments.old_python)
+    grader = Grader(arguments.checkout, arguments.python)
     corpus, folder = load()
     areas = list(corpus.areas.values())
     questions = [probes.Question(area["answer"], params_of(area)) for area in areas]

@@ -11,6 +11,7 @@ KINDS = {
     # Meant to be equivalent to the answer.
     "spacing": "other spacing",
     "implicit_multiplication": "implicit multiplication",
+    "joined_names": "a long name run into the next one",
     "power_notation": "another way to write a power",
     "brackets": "other brackets",
     "unicode_minus": "a Unicode minus",

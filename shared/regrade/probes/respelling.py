@@ -22,6 +22,7 @@ _REWRITES = [
     ("spacing", " |$", "\N{NO-BREAK SPACE}"),
     ("implicit_multiplication", _TIMES + r"(?![-+0-9.])", " "),
     ("implicit_multiplication", _TIMES + r"(?![-+0-9.])", ""),
+    ("joined_names", r"\b([A-Za-z]\w+)\*(?=[A-Za-z])", r"\1"),
     ("power_notation", r"\*\*", "^"),
     ("power_notation", r"\^", "**"),
     ("power_notation", r"(?:\*\*|\^)([0-9]+)(?![0-9.])", r"^{\1}"),

@@ -12,7 +12,7 @@ from regrade.probes.kinds import Probe, Question
 # Kinds that few questions allow, or that test a question's own settings, tend to come first.
 _WEIGHTS = {
     **dict.fromkeys(["inside_tolerance", "outside_tolerance", "case", "diff_word"], 6.0),
-    **dict.fromkeys(["alias", "greek_letter", "function_name", "other_unit"], 4.0),
+    **dict.fromkeys(["alias", "joined_names", "greek_letter", "function_name", "other_unit"], 4.0),
     **dict.fromkeys(["implicit_multiplication", "dropped_term", "wrong_unit"], 3.0),
     **dict.fromkeys(["blank", "malformed", "spacing", "changed_capitals"], 0.5),
 }
