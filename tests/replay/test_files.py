@@ -44,7 +44,6 @@ def separated_by(separator):
     [
         CSV,
         CSV.encode("utf-8-sig"),
-        CSV.encode("cp1252"),
         separated_by("\t").encode("utf-16"),
         separated_by(";").replace("0.5", "0,5"),
         "sep=;\n" + separated_by(";"),
@@ -99,7 +98,7 @@ def deep(levels):
         (json.dumps([submission()]), "line 1: expected one JSON object a line"),
         (json.dumps(submission()) + '\n\n{"id": ', "line 3: expected one JSON object"),
         ('{"id": 1, "answer": 1, "grade": 1}', "has no 'response'"),
-        (json.dumps(submission()).encode("utf-16"), "not UTF-8"),
+        (b"\n\xb5", "line 2 is not UTF-8"),
         (deep(150), "nested more than 100"),
         (deep(200_000), "line 1"),
         (json.dumps(submission(eval_function_name="ff")), "did you mean ff"),

@@ -1,11 +1,13 @@
 """Dates as people and spreadsheets spell them."""
 
+import re
 from datetime import UTC, datetime
 
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2001, 2, 2))
+_IN_FIGURES = re.compile(r"\s*(\d\d?)[/.-](\d\d?)[/.-]\d\d")
 
 
-def parse_moment(text: str) -> datetime:
+def parse_moment(text: str, day_first: bool | None = None) -> datetime:
     """Keeps a zone if one is given. Raises `ValueError` where the date is unclear."""
     text = text.strip()
     try:
@@ -13,18 +15,28 @@ def parse_moment(text: str) -> datetime:
     except ValueError:
         from dateutil import parser
 
-    orders = (False,) if text[:4].isdecimal() else (False, True)
+    orders = [False, True] if day_first is None else [day_first]
+    if text[:4].isdecimal():
+        orders = [False]
     try:
         readings = {
-            parser.parse(text, default=default, dayfirst=day_first)
+            parser.parse(text, default=default, dayfirst=order)
             for default in _DEFAULTS
-            for day_first in orders
+            for order in orders
         }
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a date; write it as YYYY-MM-DD") from None
     if len(readings) > 1:
         raise ValueError(f"{text!r} could be more than one date; write it as YYYY-MM-DD")
     return readings.pop()
+
+
+def shows_day_first(text: str) -> bool | None:
+    """Whether a date in figures has its day first, if it can be read only one way."""
+    found = _IN_FIGURES.match(text)
+    if not found or (int(found[1]) > 12) == (int(found[2]) > 12):
+        return None
+    return int(found[1]) > 12
 
 
 def zoneless_utc(moment: datetime) -> datetime:

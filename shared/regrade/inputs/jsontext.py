@@ -9,9 +9,14 @@ import msgspec
 MAX_DEPTH = 100
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_STRING_OR_MARK = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{},:]', re.DOTALL)
+
+Fields = dict[str, msgspec.Raw]
 
 # Numbers keep their spelling, so that 1.10 and 0.1000000000000000001 arrive as they were stored.
 parse_exact = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_decode_fields = msgspec.json.Decoder(Fields).decode
+_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -42,8 +47,67 @@ def parse_reply(body: bytes) -> Any:
     value = parse(body)
     if not _SURROGATE_ESCAPE.search(body):
         return value
-    text = json.dumps(value, ensure_ascii=False)
-    return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return json.loads(mended(json.dumps(value, ensure_ascii=False)))
+
+
+def mended(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, which UTF-8 cannot hold."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_checked(text: str | msgspec.Raw) -> Any:
+    """`parse_exact`, which raises `ValueError` for anything that later steps could not read."""
+    try:
+        value = parse_exact(text)
+    except RecursionError:
+        raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep") from None
+    if len(text) > 2 * MAX_DEPTH:
+        check_depth(value)
+    return value
+
+
+def fields(text: str) -> Fields:
+    """An object's values, unparsed, so that one which cannot be read spoils no other."""
+    try:
+        return _decode_fields(text)
+    except (ValueError, RecursionError):
+        parts = _parts(text, "{", "}", ":,")
+    if len(parts) % 2 or not all(name.startswith('"') for name in parts[::2]):
+        raise ValueError("JSON is malformed")
+    names = (mended(json.loads(name)) for name in parts[::2])
+    return dict(zip(names, map(msgspec.Raw, parts[1::2]), strict=True))
+
+
+def items(text: str) -> list[msgspec.Raw]:
+    """An array's values, unparsed, so that one which cannot be read spoils no other."""
+    try:
+        return _decode_items(text)
+    except (ValueError, RecursionError):
+        return [msgspec.Raw(part) for part in _parts(text, "[", "]", ",")]
+
+
+def _parts(text: str, opening: str, closing: str, separators: str) -> list[str]:
+    """Cut at the outermost separators, which must take turns. Parsers refuse NaN or great depth."""
+    text = text.strip()
+    if not text.startswith(opening):
+        raise ValueError(f"it does not start with {opening}")
+    parts: list[str] = []
+    depth, start = 0, 1
+    for token in _STRING_OR_MARK.finditer(text):
+        mark = text[token.start()]
+        if mark in "[{":
+            depth += 1
+        elif mark in "]}":
+            depth -= 1
+        if depth == 0 or (depth == 1 and mark in ",:"):
+            due = closing if depth == 0 else separators[len(parts) % len(separators)]
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+            if mark != due or not parts[-1] or (depth == 0 and start < len(text)):
+                raise ValueError(f"JSON is malformed at character {start}")
+    if depth:
+        raise ValueError("JSON is cut short")
+    return parts
 
 
 def check_depth(value: Any) -> None:

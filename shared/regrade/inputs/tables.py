@@ -1,22 +1,20 @@
-"""Rows from CSV or JSON Lines, however a spreadsheet or an editor saved them."""
+"""Rows from CSV, JSON Lines, JSON or Parquet. A name that ends in `.gz` is unpacked."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from regrade.errors import UsageError
-from regrade.inputs import jsontext
-from regrade.inputs.paths import absolute
-from regrade.inputs.text import read_text
+from regrade.inputs import jsonfile, jsontext
+from regrade.inputs.csvfile import read_csv, unescaped_rows
+from regrade.inputs.text import read_lines
 
-MAX_ROW_BYTES = 16_000_000
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN_ROWS = 20
+_JSON_LINES = (".jsonl", ".ndjson")
+_MAX_LISTED_CHARS = 1000
+
+Renamer = Callable[[tuple[str, ...]], list[str]]
 
 
 class Row(NamedTuple):
@@ -27,7 +25,13 @@ class Row(NamedTuple):
 
 
 def is_json_lines(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    """Whether the name is that of plain JSON text."""
+    return path.suffix.lower() in (*_JSON_LINES, ".json")
+
+
+def is_csv(path: Path) -> bool:
+    """Whether the file is read as CSV, whose values are all text."""
+    return _suffix(path) not in (*_JSON_LINES, ".json", ".parquet")
 
 
 def read_rows(
@@ -36,17 +40,45 @@ def read_rows(
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
     parse_line: Callable[[str], Any] = jsontext.parse,
+    encoding: str | None = None,
+    ids_only: bool = False,
 ) -> Iterator[Row]:
-    """Column names match whatever their case and punctuation. Empty rows are passed over."""
-    rename = renamer((*required, *optional), aliases)
-    if is_json_lines(path):
-        return _json_rows(path, required, rename, parse_line)
-    return _csv_rows(path, required, {*required, *optional}, rename)
+    """Column names match whatever their case and punctuation. Empty rows are passed over.
+
+    With `ids_only`, the columns that were not asked for may be in any encoding.
+    """
+    wanted = (*required, *optional)
+    ids_only = ids_only or list(required) == ["submission_id"]
+    rename = renamer(wanted, aliases)
+    errors = "replace" if ids_only else "strict"
+    if is_csv(path):
+        lines = read_lines(path, encoding, errors)
+        rows = _csv_rows(path, lines, required, wanted, rename, ids_only)
+    else:
+        items = json_items(path, encoding, errors)
+        rows = _json_rows(items, required, wanted, rename, parse_line)
+    for row in rows:
+        if ids_only and any("\ufffd" in str(row.values.get(name)) for name in wanted):
+            raise UsageError(f"{row.where} has an id that is not UTF-8; save the file as UTF-8")
+        yield row
 
 
-def renamer(
-    wanted: Sequence[str], aliases: Mapping[str, str] | None
-) -> Callable[[tuple[str, ...]], list[str]]:
+def json_items(path: Path, encoding: str | None = None, errors: str = "strict") -> jsonfile.Items:
+    """The rows of a file that is not CSV, each as JSON text."""
+    if _suffix(path) == ".parquet":
+        return jsonfile.parquet(path)
+    if _suffix(path) == ".json":
+        return jsonfile.json_document(path, encoding, errors)
+    return jsonfile.json_lines(path, encoding, errors)
+
+
+def not_a_row(where: str, text: str, error: Exception) -> UsageError:
+    """The refusal of JSON text that is not an object."""
+    advice = "; name an array's file .json" if text.lstrip().startswith("[") else ""
+    return UsageError(f"{where}: expected one JSON object a line{advice} ({error})")
+
+
+def renamer(wanted: Sequence[str], aliases: Mapping[str, str] | None) -> Renamer:
     """Gives columns the names asked for. Others keep their own."""
     known = {folded(alias): name for alias, name in (aliases or {}).items()}
     known |= {folded(name): name for name in wanted}
@@ -54,9 +86,10 @@ def renamer(
     @lru_cache(maxsize=64)
     def rename(columns: tuple[str, ...]) -> list[str]:
         names = [known.get(folded(column), column) for column in columns]
+        present = set(columns)
         # A column spelt exactly as asked wins over one that only resembles it.
         return [
-            column if column in wanted or name in columns else name
+            column if column in wanted or name in present else name
             for column, name in zip(columns, names, strict=True)
         ]
 
@@ -67,108 +100,68 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
+def listed(columns: Iterable[str]) -> str:
+    """A file's own columns, for a message."""
+    return jsontext.mended(", ".join(columns)[:_MAX_LISTED_CHARS])
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _json_rows(
-    path: Path,
+    items: jsonfile.Items,
     required: Sequence[str],
-    rename: Callable[[tuple[str, ...]], list[str]],
+    wanted: Sequence[str],
+    rename: Renamer,
     parse_line: Callable[[str], Any],
 ) -> Iterator[Row]:
-    for where, item in _json_items(path, parse_line):
+    place, numbered = items
+    for number, text in numbered:
+        where = f"{place} {number}"
+        try:
+            item = parse_line(text)
+        except (ValueError, RecursionError):
+            item = None
         if not isinstance(item, dict):
-            raise UsageError(f"{where}: expected one JSON object a line")
+            item = _readable_fields(where, text, wanted, rename, parse_line)
         values = dict(zip(rename(tuple(item)), item.values(), strict=True))
         if missing := [name for name in required if name not in values]:
-            raise UsageError(f"{where} has no {missing[0]!r}; it has {', '.join(item)[:200]}")
+            raise UsageError(f"{where} has no {missing[0]!r}; it has {listed(item)}")
         yield Row(where, values)
 
 
-def _json_items(path: Path, parse: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
-    def parsed(text: str, where: str, expected: str) -> Any:
-        try:
-            return parse(text)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{where}: expected {expected} ({error})") from None
-
-    if path.suffix.lower() == ".json" and (text := read_text(path)).lstrip().startswith("["):
-        items = parsed(text, str(path), "a JSON array of objects")
-        yield from ((f"{path} item {number}", item) for number, item in enumerate(items, 1))
-        return
-    for number, line in enumerate(_lines(path), 1):
-        where = f"{path} line {number}"
-        if len(line) > MAX_ROW_BYTES:
-            raise UsageError(f"{where} is over the limit of {MAX_ROW_BYTES:,} characters")
-        if line.strip():
-            yield where, parsed(line, where, "one JSON object a line; name an array's file .json")
-
-
-def _lines(path: Path) -> Iterator[str]:
+def _readable_fields(
+    where: str, text: str, wanted: Sequence[str], rename: Renamer, parse: Callable[[str], Any]
+) -> dict[str, Any]:
+    """Leaves out what cannot be read and was not asked for, such as the NaN that pandas writes."""
     try:
-        with absolute(path).open(encoding="utf-8-sig") as stream:
-            yield from iter(lambda: stream.readline(MAX_ROW_BYTES + 1), "")
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8, which JSON Lines must be") from None
+        fields = jsontext.fields(text)
+    except ValueError as error:
+        raise not_a_row(where, text, error) from None
+    item = {}
+    for name, (column, value) in zip(rename(tuple(fields)), fields.items(), strict=True):
+        try:
+            item[column] = parse(bytes(value).decode())
+        except (ValueError, RecursionError) as error:
+            if name in wanted or not wanted:
+                raise UsageError(f"{where}, {column}: {error}") from None
+    return item
 
 
 def _csv_rows(
     path: Path,
+    lines: Iterator[str],
     required: Sequence[str],
-    wanted: set[str],
-    rename: Callable[[tuple[str, ...]], list[str]],
+    wanted: Sequence[str],
+    rename: Renamer,
+    ids_only: bool,
 ) -> Iterator[Row]:
-    csv.field_size_limit(MAX_ROW_BYTES)
-    stream = io.StringIO(read_text(path), newline="")
-    separator, skip, header, padded = _find_header(path, stream, required, rename)
+    table = read_csv(path, lines, lambda columns: len(set(required) & set(rename(columns))))
+    header = rename(table.columns)
+    if missing := [name for name in required if name not in header]:
+        raise UsageError(f"{path} has no column {missing[0]!r}; it has {listed(table.columns)}")
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise UsageError(f"{path} has two columns called {twice[0]!r}")
-    stream.seek(0)
-    reader = csv.reader(stream, delimiter=separator)
-    list(islice(reader, skip))
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=padded, strict=True)
-    before = line = skip
-    try:
-        for cells in reader:
-            where, line = f"{path} line {line + 1}", before + reader.line_num
-            if any(map(str.strip, cells[len(header) :])):
-                raise UsageError(
-                    f"{where} has {len(cells)} cells under {len(header)} columns;"
-                    f" put quotes around any cell that holds {separator!r}"
-                )
-            if any(map(str.strip, cells)):
-                cells += [""] * (len(header) - len(cells))
-                yield Row(where, dict(zip(header, cells, strict=False)))
-    except csv.Error as error:
-        raise UsageError(f"{path} line {line + 1} is not valid CSV: {error}") from None
-
-
-def _find_header(
-    path: Path,
-    stream: io.StringIO,
-    required: Sequence[str],
-    rename: Callable[[tuple[str, ...]], list[str]],
-) -> tuple[str, int, list[str], bool]:
-    """The header is the first row that, under some separator, names every required column.
-
-    A space after each of its separators shows that such spaces are not part of the values.
-    """
-    candidates = []
-    for separator in _SEPARATORS:
-        stream.seek(0)
-        try:
-            rows = islice(csv.reader(stream, delimiter=separator), _HEADER_WITHIN_ROWS)
-            for number, cells in enumerate(rows, 1):
-                header = rename(tuple(cell.strip().strip('"') for cell in cells))
-                padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-                found = sum(name in header for name in required)
-                candidates.append(
-                    ((found, -number, len(header)), separator, number, header, padded)
-                )
-        except csv.Error:
-            continue
-    if not candidates:
-        raise UsageError(f"{path} is empty or is not CSV")
-    _, separator, number, header, padded = max(candidates, key=lambda each: each[0])
-    if missing := [name for name in required if name not in header]:
-        raise UsageError(f"{path} has no column {missing[0]!r}; it has {', '.join(header)[:200]}")
-    return separator, number, header, padded
+    for line, cells in table.rows if ids_only else unescaped_rows(path, table):
+        yield Row(f"{path} line {line}", dict(zip(header, cells, strict=True)))

@@ -15,7 +15,7 @@ from regrade.inputs import jsontext
 from regrade.inputs.dates import parse_moment, zoneless_utc
 from regrade.inputs.jsontext import exact_text
 from regrade.inputs.spelling import did_you_mean
-from regrade.inputs.tables import Row, is_json_lines, read_rows
+from regrade.inputs.tables import Row, is_csv, read_rows
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
 from regrade.suites.replay.sources.base import (
@@ -56,7 +56,7 @@ _NO_ERROR = ("", "null", "none", "nan", "n/a", "na", "-", "false", "f", "no", "0
 
 def file_rows(path: Path) -> Iterator[Row]:
     rows = read_rows(path, REQUIRED, OPTIONAL, ALIASES, jsontext.parse_exact)
-    return rows if is_json_lines(path) else map(_from_cells, filterfalse(_is_total, rows))
+    return rows if not is_csv(path) else map(_from_cells, filterfalse(_is_total, rows))
 
 
 def _is_total(row: Row) -> bool:
