@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from regrade.errors import RegradeError
@@ -15,14 +16,23 @@ class GitError(RegradeError):
 
 def git(folder: Path, *words: str) -> str:
     """Run git in a folder, and return what it printed, stripped."""
+    return git_bytes(folder, *words).decode(errors="replace").strip()
+
+
+def git_bytes(
+    folder: Path,
+    *words: str,
+    env: Mapping[str, str] | None = None,
+    codes: Collection[int] = (0,),
+) -> bytes:
+    """Run git in a folder, and return what it printed. Only `codes` are not a failure."""
     try:
         done = subprocess.run(
             ["git", *words],
             cwd=folder,
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            encoding="utf-8",
-            errors="replace",
             timeout=TIMEOUT_SECONDS,
             check=False,
         )
@@ -30,10 +40,15 @@ def git(folder: Path, *words: str) -> str:
         raise GitError(f"git {words[0]} took over {TIMEOUT_SECONDS} seconds") from None
     except OSError as error:
         raise GitError(f"git could not be run: {error.strerror}") from None
-    if done.returncode:
-        said = re.sub(r"(?<=://)[^/\s]*@", "", " ".join(done.stderr.split()))
+    if done.returncode not in codes:
+        said = without_logins(" ".join(done.stderr.decode(errors="replace").split()))
         raise GitError(f"git {words[0]} failed: {said[:500]}")
-    return done.stdout.strip()
+    return done.stdout
+
+
+def without_logins(text: str) -> str:
+    """Remove the user and password from each URL."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def head(folder: Path) -> str:

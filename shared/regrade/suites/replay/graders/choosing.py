@@ -11,12 +11,13 @@ from regrade.errors import UsageError
 from regrade.host import plugins
 from regrade.suites.replay.graders.address import same_address
 from regrade.suites.replay.graders.base import Grader, OpenGrader, Opening
+from regrade.suites.replay.graders.checkout import KINDS
 from regrade.suites.replay.graders.http import HttpGrader
 from regrade.suites.replay.graders.settings import GraderSettings
 from regrade.suites.replay.wires import wire_for
 
 ENTRY_POINTS = "regrade.graders"
-BUNDLED: dict[str, str] = {}
+BUNDLED = dict.fromkeys(KINDS, "regrade.suites.replay.graders.revisions:open_working_tree")
 
 CANDIDATE = Role(
     "target",
@@ -43,22 +44,42 @@ class Graders(NamedTuple):
 
 def uses(settings: GraderSettings, role: Role) -> bool:
     """Whether the grader in this role is reached at a URL."""
-    return role is BASELINE or not settings.grader
+    return not (settings.baseline_ref if role is BASELINE else settings.grader)
 
 
 def has_baseline(settings: GraderSettings, access: Access) -> bool:
-    return BASELINE.name in access
+    return BASELINE.name in access or bool(settings.baseline_ref)
 
 
 def targets(settings: GraderSettings) -> dict[str, str]:
     """The graders that are not at a URL, by role, as reports name them."""
-    return {CANDIDATE.name: settings.grader} if settings.grader else {}
+    if not settings.grader:
+        return {}
+    named, checkout = {CANDIDATE.name: settings.grader}, settings.checkout
+    if checkout and checkout.head:
+        edited = " with uncommitted changes" if checkout.dirty else ""
+        named[CANDIDATE.name] += f" at {checkout.head[:7]}{edited}"
+    if checkout and settings.baseline_ref:
+        lent = f" with the working tree's {checkout.file}" if checkout.baseline_lacks_file else ""
+        named[BASELINE.name] = settings.baseline_ref[:7] + lent
+    return named
+
+
+def diff(settings: GraderSettings) -> str:
+    """The unified diff of the grader's code from the baseline revision, if the run has one."""
+    from regrade.suites.replay.graders.changes import unified_diff
+
+    return unified_diff(settings)
 
 
 def check(settings: GraderSettings, access: Access) -> None:
     """Refuse graders that could not give a true verdict, before a run starts or resumes."""
     wire = wire_for(settings)
-    if settings.grader:
+    if settings.checkout:
+        from regrade.suites.replay.graders.launching import check_machine
+
+        check_machine(settings)
+    elif settings.grader:
         _kind(settings.grader)
     elif CANDIDATE.name not in access:
         raise UsageError("endpoint: give the grader's URL with --endpoint or REGRADE_ENDPOINT")
@@ -69,7 +90,7 @@ def check(settings: GraderSettings, access: Access) -> None:
 
 def check_for_cloud(settings: GraderSettings) -> None:
     """Refuse a grader that a cloud function would have to run itself."""
-    if settings.grader:
+    if settings.grader or settings.baseline_ref or settings.checkout:
         raise UsageError("grader: a cloud run asks a grader at a URL; give --endpoint")
 
 
@@ -81,12 +102,20 @@ async def open_graders(
     wire = wire_for(settings)
     async with AsyncExitStack() as stack:
         candidate: Grader
-        if settings.grader:
+        baseline: Grader | None = None
+        if settings.baseline_ref:
+            from regrade.suites.replay.graders.pool import turns_for
+            from regrade.suites.replay.graders.revisions import open_revision
+
+            turns = turns_for(settings)
+            candidate = await stack.enter_async_context(open_revision(settings, None, http, turns))
+            committed = open_revision(settings, settings.baseline_ref, http, turns)
+            baseline = await stack.enter_async_context(committed)
+        elif settings.grader:
             opening = Opening(settings.grader.partition(":")[2], settings, wire, http)
             candidate = await stack.enter_async_context(_kind(settings.grader)(opening))
         else:
             candidate = HttpGrader(access[CANDIDATE.name], wire, http)
-        baseline = None
         if BASELINE.name in access:
             baseline = HttpGrader(access[BASELINE.name], wire, http)
         yield Graders(candidate, baseline)

@@ -1,0 +1,77 @@
+"""Imports the grading function from a snapshot, and from no other copy of its code."""
+
+from __future__ import annotations
+
+import re
+import sys
+from importlib import import_module, machinery, util
+from pathlib import Path
+from typing import Any
+
+_TOP_PACKAGE = "grader_package"
+
+
+def load(top: Path, folder: Path, file: str, module: str, name: str) -> Any:
+    """Import `name` from a file under `top`, or if there is none, from a module."""
+    places = [folder, folder / "src", top, top / "src"]
+    if file:
+        base, module = _as_module(top, top / file)
+        places.insert(0, base)
+    sys.path[:0] = dict.fromkeys(str(place) for place in places if place.is_dir())
+    found: Any = import_module(module)
+    if file and Path(getattr(found, "__file__", None) or "").resolve() != (top / file).resolve():
+        raise ImportError(f"the name {module} is taken by another module; rename {file}")
+    for attribute in name.split("."):
+        found = getattr(found, attribute)
+    if not callable(found):
+        raise TypeError(f"{name} is not a function")
+    return found
+
+
+class WorkingTree:
+    """The user's own folder, to which an editable install would lead every revision."""
+
+    def __init__(self, folder: Path, allowed: list[Path]) -> None:
+        self._folder = folder
+        self._allowed = [path.resolve() for path in allowed if folder in path.resolve().parents]
+        self._checked: set[str] = set()
+
+    def redirect(self, top: Path) -> None:
+        """Search the snapshot wherever the working tree would have been searched."""
+        for place, entry in enumerate(sys.path):
+            path = Path(entry).resolve()
+            if self._holds(path):
+                sys.path[place] = str(top / path.relative_to(self._folder))
+
+    def check(self) -> None:
+        """Raise if a module has been imported from it."""
+        if len(self._checked) == len(sys.modules):
+            return
+        for name, module in list(sys.modules.items()):
+            # Reading an attribute of any other kind of module may run its code.
+            if name not in self._checked and type(module) is type(sys):
+                file = vars(module).get("__file__")
+                if isinstance(file, str) and self._holds(Path(file).resolve()):
+                    raise ImportError(f"{name} came from {file}, and not from this revision")
+        self._checked = set(sys.modules)
+
+    def _holds(self, path: Path) -> bool:
+        above = (path, *path.parents)
+        return self._folder in above and not any(each in above for each in self._allowed)
+
+
+def _as_module(top: Path, file: Path) -> tuple[Path, str]:
+    """The folder to import a file from, and its dotted name there."""
+    base = file.parent
+    dots = re.findall(rb"^\s*from\s+(\.+)", file.read_bytes(), re.MULTILINE)
+    # A package needs no __init__.py, but its relative imports show how deep it is.
+    depth = max(map(len, dots), default=0)
+    while base != top and (depth > 0 or (base / "__init__.py").exists()):
+        base, depth = base.parent, depth - 1
+    parts = file.relative_to(base).with_suffix("").parts
+    if depth > 0:
+        spec = machinery.ModuleSpec(_TOP_PACKAGE, None, is_package=True)
+        spec.submodule_search_locations = [str(top)]
+        sys.modules[_TOP_PACKAGE] = util.module_from_spec(spec)
+        parts = (_TOP_PACKAGE, *parts)
+    return base, ".".join(part for part in parts if part != "__init__")

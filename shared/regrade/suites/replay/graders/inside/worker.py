@@ -1,0 +1,135 @@
+"""Answers one request at a time, on the main thread, where a grader's own signals work.
+
+Each message is a line of JSON on standard input, which is a socket. The first says what to load.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import signal
+import sys
+import time
+import traceback
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from . import base_layer, loading, tracing
+
+
+class NotTheGradersFault(BaseException):
+    """Something was missing here. It is no `Exception`, so that it does not become a marking."""
+
+
+def main() -> None:
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nowhere, stream)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    def send(message: dict[str, Any]) -> None:
+        outgoing.write(json.dumps(message).encode() + b"\n")
+        outgoing.flush()
+
+    plan = json.loads(incoming.readline())
+    try:
+        worker = Worker(plan)
+    except BaseException as error:
+        return send({"fault": _explain(error, plan["top"])})
+    send({})
+    for line in incoming:
+        send(worker.answer(*map(json.loads, json.loads(line))))
+    return None
+
+
+class Worker:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan = plan
+        top = Path(plan["top"])
+        self._reply = base_layer.mued_reply if plan["mued"] else base_layer.legacy_reply
+        allowed = [top, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent]
+        self._working_tree = loading.WorkingTree(Path(plan["working_tree"]), allowed)
+        self._working_tree.redirect(top)
+        self._ran: set[int | str] = set()
+        if plan["watched"] is not None:
+            self._ran = tracing.trace(plan["top"], plan["watched"])
+        folder = top / plan["folder"] if (top / plan["folder"]).is_dir() else top
+        os.chdir(folder)
+        self._function = loading.load(top, folder, plan["file"], plan["module"], plan["name"])
+        self._working_tree.check()
+        self._signals, self._signal_sink = os.pipe()
+        os.set_blocking(self._signals, False)
+        os.set_blocking(self._signal_sink, False)
+
+    def answer(self, response: Any, answer: Any, params: Any) -> dict[str, Any]:
+        self._ran.clear()
+        _limit_cpu(self._plan["cpu_seconds"])
+        signal.set_wakeup_fd(self._signal_sink, warn_on_full_buffer=False)
+        began = time.perf_counter()
+        try:
+            reply = self._reply(self._call, response, answer, params)
+            ms = (time.perf_counter() - began) * 1000
+            self._working_tree.check()
+            # A path in an error would otherwise differ between revisions.
+            body = json.dumps(reply["body"], default=_decimal)
+            reply["body"] = body.replace(json.dumps(self._plan["top"])[1:-1], ".")
+        except NotTheGradersFault as error:
+            return {"fault": str(error)}
+        except BaseException as error:
+            return {"fault": _explain(error, self._plan["top"])}
+        finally:
+            # A grader's alarm that was left set would go off in the next request.
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        return {**reply, "ms": ms, "ran": list(self._ran), "signalled": self._signalled()}
+
+    def _call(self, *arguments: Any) -> Any:
+        try:
+            value = self._function(*arguments)
+            if hasattr(value, "__await__"):
+                import asyncio
+
+                return asyncio.run(value)
+            return value
+        except Exception as error:
+            lack = _lack(error)
+            if lack:
+                raise NotTheGradersFault(_explain(lack, self._plan["top"])) from None
+            raise
+
+    def _signalled(self) -> bool:
+        with suppress(BlockingIOError):
+            return bool(os.read(self._signals, 1 << 16))
+        return False
+
+
+def _lack(error: BaseException | None) -> BaseException | None:
+    """A lack of memory, a module, a file or the network. Two revisions would agree on it."""
+    for _ in range(20):
+        lacking = isinstance(error, (MemoryError, ImportError, OSError))
+        if error is None or (lacking and not isinstance(error, TimeoutError)):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _limit_cpu(seconds: float) -> None:
+    """Ends an endless loop even if regrade has been killed."""
+    most = resource.getrlimit(resource.RLIMIT_CPU)[1]
+    if most == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time() + seconds), most))
+
+
+def _decimal(value: Any) -> float:
+    if isinstance(value, Decimal):
+        return float(value)
+    raise TypeError(f"the result holds a {type(value).__name__}, which is not JSON")
+
+
+def _explain(error: BaseException, top: str) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f" ({f.filename} line {f.lineno})" for f in frames if f.filename.startswith(top)]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}".replace(top + "/", "")[:1000]

@@ -1,0 +1,200 @@
+"""Copies the working tree as a run begins, so that no later edit reaches the run."""
+
+import os
+import re
+import shutil
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from regrade.errors import UsageError
+from regrade.host import repository
+from regrade.host.files import keep_out_of_git, private_folder
+from regrade.host.snapshots import MAX_FILES, copy_files, differing, files_in
+from regrade.inputs.paths import absolute
+from regrade.suites.replay.graders.checkout import Checkout, DoesNotStart
+from regrade.suites.replay.graders.code import code_of, is_secret, requirements_of, snapshots
+from regrade.suites.replay.graders.settings import GraderSettings
+
+# What regrade itself leaves in a repository.
+_OURS = ("report_data.json", "regrade.toml", "accepted.jsonl")
+_SECRET_FILE_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "PGPASSFILE", "PGSSLKEY")
+
+
+def pin(settings: GraderSettings, folder: Path, home: Path) -> dict[str, Any]:
+    """Give the settings that fix a `python:` or `serve:` grader. Its spec is read from `folder`."""
+    folder = folder.resolve()
+    file = _grader_file(settings.grader or "", folder)
+    in_git = repository.top_of(file.parent if file else folder)
+    top = in_git or _top_outside_git(file, folder)
+    lent = [_inside(top, path) for path in settings.grader_file]
+    tracked, untracked = _working_files(settings, top, home, bool(in_git))
+    grader_file = str(file.relative_to(top)) if file else ""
+    named = [grader_file, *(name for path in lent for name in _files_at(top, path))]
+
+    store = private_folder(private_folder(home) / "graders")
+    keep_out_of_git(store, ["*"])
+    names = [*tracked, *untracked, *named]
+    snapshot = snapshots(store).add(lambda into: copy_files(top, names, into))
+    checkout = Checkout(
+        repository=str(top),
+        store=str(store.resolve()),
+        snapshot=snapshot.name,
+        head=repository.resolve(top, "HEAD") if in_git else None,
+        dirty=bool(in_git) and (repository.has_edits(top) or bool(set(untracked) - set(named))),
+        folder=str(folder.relative_to(top)) if folder.is_relative_to(top) else ".",
+        file=grader_file,
+        lent=lent,
+    )
+    pinned: dict[str, Any] = {
+        "python": _interpreter("python", settings.python),
+        "baseline_python": _interpreter("baseline_python", settings.baseline_python),
+    }
+    if settings.baseline_ref:
+        commit = _commit(checkout, settings.baseline_ref)
+        _check_comparison(settings, checkout, commit, set(tracked))
+        if file:
+            checkout.baseline_lacks_file = not repository.has_file(top, commit, grader_file)
+        pinned["baseline_ref"] = commit
+    return pinned | {"checkout": msgspec.to_builtins(checkout)}
+
+
+def _grader_file(spec: str, folder: Path) -> Path | None:
+    kind, _, argument = spec.partition(":")
+    if kind == "serve":
+        if not argument.strip():
+            raise UsageError("grader: expected serve:COMMAND, for a server that listens on $PORT")
+        return None
+    source, _, name = argument.rpartition(":")
+    if not source or not re.fullmatch(r"[\w.]+", name):
+        raise UsageError(
+            f"grader: expected python:FILE.py:NAME or python:MODULE:NAME, got {spec!r}"
+        )
+    if source.endswith(".py"):
+        file = (folder / Path(source).expanduser()).resolve()
+        if not file.is_file():
+            raise UsageError(f"grader: there is no file {file}")
+        return file
+    if not re.fullmatch(r"\w+(\.\w+)*", source):
+        raise UsageError(f"grader: {source!r} is neither a .py file nor a module's name")
+    path = source.replace(".", "/")
+    places = (f"{path}/__init__.py", f"{path}.py", f"src/{path}/__init__.py", f"src/{path}.py")
+    return next((folder / place for place in places if (folder / place).is_file()), None)
+
+
+def _top_outside_git(file: Path | None, folder: Path) -> Path:
+    top = folder
+    if file and not file.is_relative_to(folder):
+        top = next(each for each in file.parents if not (each / "__init__.py").exists())
+    if Path.home().resolve().is_relative_to(top):
+        raise UsageError(
+            f"grader: it would be shown all of {top}. Run in a folder that holds only the grader."
+        )
+    return top
+
+
+def _working_files(
+    settings: GraderSettings, top: Path, home: Path, in_git: bool
+) -> tuple[list[str], list[str]]:
+    """The tracked files and the others, without secrets, the history or installed packages."""
+    private = [settings.from_file, *map(os.environ.get, _SECRET_FILE_VARIABLES), home]
+    withheld = {Path(path).resolve() for path in private if path}
+
+    def is_clutter(path: Path) -> bool:
+        if path.name.startswith(".") or path.name in ("__pycache__", "node_modules", *_OURS):
+            return True
+        return path in withheld or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
+
+    def is_shown(name: str) -> bool:
+        return not is_secret(name) and top / name not in withheld
+
+    if not in_git:
+        return [], list(filter(is_shown, islice(files_in(top, is_clutter), MAX_FILES + 1)))
+    untracked = [
+        name
+        for name in filter(is_shown, repository.untracked_files(top))
+        if not any(is_clutter(top / each) for each in (Path(name), *Path(name).parents[:-1]))
+    ]
+    return list(filter(is_shown, repository.tracked_files(top))), untracked
+
+
+def _inside(top: Path, path: str) -> str:
+    whole = absolute(path).resolve()
+    if not whole.exists() or top not in whole.parents:
+        raise UsageError(f"grader_file: {path} is not a file or folder inside {top}")
+    return str(whole.relative_to(top))
+
+
+def _files_at(top: Path, path: str) -> list[str]:
+    if not (top / path).is_dir():
+        return [path]
+    inside = files_in(top / path, lambda each: each.name == "__pycache__" or is_secret(each.name))
+    return [f"{path}/{name}" for name in inside]
+
+
+def _interpreter(flag: str, given: str | None) -> str | None:
+    if given is None:
+        return None
+    # A link is kept as it is: a virtual environment is known by where its link lies.
+    found = shutil.which(str(absolute(given)) if os.sep in given else given)
+    if not found:
+        raise UsageError(f"{flag}: there is no program {given}")
+    return str(absolute(found))
+
+
+def _commit(checkout: Checkout, revision: str) -> str:
+    if checkout.head is None:
+        raise UsageError(f"baseline_ref: {checkout.top} is not a git repository with a commit")
+    commit = repository.resolve(checkout.top, revision)
+    if commit is None:
+        raise UsageError(
+            f"baseline_ref: {checkout.top} has no revision {revision!r}. A clone made by CI often"
+            " has one commit of one branch: fetch the baseline, and name it as origin/BRANCH."
+        )
+    return commit
+
+
+def _check_comparison(
+    settings: GraderSettings, checkout: Checkout, commit: str, tracked: set[str]
+) -> None:
+    """Refuse a baseline that would agree with the candidate whatever had changed."""
+    try:
+        baseline = code_of(checkout, commit)
+    except DoesNotStart as error:
+        raise UsageError(f"baseline_ref: {error}") from None
+    candidate, spec = code_of(checkout, None), settings.grader or ""
+    changed = [
+        name
+        for name in differing(baseline, candidate)
+        if name in tracked or (baseline / name).exists()
+    ]
+    if not changed and settings.baseline_python in (None, settings.python):
+        raise UsageError(
+            f"baseline_ref: the working tree is the same as {settings.baseline_ref}, so no change"
+            " could show. Edit the grader (`git add` a new file), or name the revision that is"
+            f" deployed, such as a tag or {settings.baseline_ref}~1."
+        )
+    if spec.startswith("serve:"):
+        ready_image = re.search(r"\b(docker|podman)\b", spec) and not re.search(
+            r"build|\s-v\b|--volume|--mount", spec
+        )
+        if ready_image or checkout.repository in spec:
+            raise UsageError(
+                "baseline_ref: this command would start the same server for both revisions. Have"
+                " it build or run the folder that it is started in, by relative paths."
+            )
+    elif not checkout.file:
+        raise UsageError(
+            f"baseline_ref: the module of {spec} is not in {checkout.top} or its src folder, so"
+            " both revisions would run one installed copy. Name its file."
+        )
+    if settings.python and not settings.baseline_python:
+        before, now = (requirements_of(checkout, code).stated for code in (baseline, candidate))
+        if before != now:
+            raise UsageError(
+                f"baseline_ref: {settings.baseline_ref} has other requirements, and under one"
+                " --python that change could not show. Give its interpreter with"
+                " --baseline_python, or leave out --python to have both built."
+            )

@@ -1,0 +1,175 @@
+"""Runs a checkout's grader at any revision."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+
+from regrade.engine.access import Endpoint
+from regrade.engine.http import Http
+from regrade.errors import TargetError, UsageError
+from regrade.host import environments
+from regrade.host.environments import Interpreter, NoEnvironmentError
+from regrade.host.sandbox import LOCALE
+from regrade.host.snapshots import contents, digest
+from regrade.suites.replay.graders.base import Grader, Opening
+from regrade.suites.replay.graders.changes import changed_code
+from regrade.suites.replay.graders.checkout import Checkout, DoesNotStart
+from regrade.suites.replay.graders.code import code_of, requirements_of
+from regrade.suites.replay.graders.function import Asked, Cached, FunctionGrader, Traced
+from regrade.suites.replay.graders.http import HttpGrader
+from regrade.suites.replay.graders.launching import INSIDE, Launcher, check_machine
+from regrade.suites.replay.graders.memory import Memory
+from regrade.suites.replay.graders.pool import Pool, turns_for
+from regrade.suites.replay.graders.serving import serve
+from regrade.suites.replay.graders.settings import GraderSettings
+from regrade.suites.replay.wires import wire_for
+from regrade.suites.replay.wires.legacy import LegacyWire
+
+__all__ = ["DoesNotStart", "checkout_of", "open_revision", "open_working_tree"]
+
+
+def checkout_of(settings: GraderSettings) -> Checkout:
+    """Give the run's repository (`top`), its `head`, and whether it was `dirty`."""
+    if settings.checkout is None:
+        raise UsageError("grader: this needs --grader python:... or serve:...")
+    return settings.checkout
+
+
+def open_working_tree(opening: Opening) -> AbstractAsyncContextManager[Grader]:
+    """Open the candidate, as a kind of grader does."""
+    return open_revision(opening.settings, None, opening.http)
+
+
+@asynccontextmanager
+async def open_revision(
+    settings: GraderSettings,
+    commit: str | None,
+    http: Http,
+    turns: asyncio.Semaphore | None = None,
+) -> AsyncIterator[Grader]:
+    """Open the grader at a commit, or for None as the working tree was when the run began.
+
+    Raises `DoesNotStart` if that revision cannot be built or imported. One with cached replies has
+    started before, and starts again only for a new request. `turns` is from `pool.turns_for`.
+    """
+    check_machine(settings)
+    code = code_of(checkout_of(settings), commit)
+    async with AsyncExitStack() as stack:
+        try:
+            if str(settings.grader).startswith("serve:"):
+                grader = await _server(settings, commit, code, http, stack)
+            else:
+                grader = await _function(
+                    settings, commit, code, turns or turns_for(settings), stack
+                )
+        except (TargetError, NoEnvironmentError) as error:
+            cause = error.details["cause"] if isinstance(error, TargetError) else error
+            where = f"at {commit[:7]}" if commit else "in the working tree"
+            raise DoesNotStart(f"The grader {where} does not start: {cause}.") from None
+        yield grader
+
+
+async def _server(
+    settings: GraderSettings, commit: str | None, code: Path, http: Http, stack: AsyncExitStack
+) -> Grader:
+    """Its replies are never cached, since nothing says what environment a command runs in."""
+    given = _given_python(settings, commit, code)
+    launcher = Launcher(settings, code, _described(settings, given) if given else None)
+    command = str(settings.grader).partition(":")[2]
+    plan = {"top": str(code), "folder": checkout_of(settings).folder, "command": command}
+    url = await stack.enter_async_context(serve(launcher, plan))
+    return HttpGrader(Endpoint(url, {}), wire_for(settings), http)
+
+
+async def _function(
+    settings: GraderSettings,
+    commit: str | None,
+    code: Path,
+    turns: asyncio.Semaphore,
+    stack: AsyncExitStack,
+) -> Grader:
+    checkout = checkout_of(settings)
+    interpreter = _described(settings, _python(settings, commit, code))
+    launcher = Launcher(settings, code, interpreter)
+    top = code
+    if not launcher.sandboxed:
+        # Nothing stops it from writing beside its code.
+        top = shutil.copytree(
+            code, stack.enter_context(launcher.scratch()) / "grader", symlinks=True
+        )
+    module, _, name = str(settings.grader).partition(":")[2].rpartition(":")
+    mued = settings.api_mode == "mued"
+    call = {"folder": checkout.folder, "file": checkout.file, "name": name, "mued": mued}
+    watched = None
+    if commit is None:
+        watched = {
+            file: list(each.statements.values()) for file, each in changed_code(settings).items()
+        }
+    places = {"top": str(top), "working_tree": checkout.repository, "module": module}
+    pool = Pool(
+        settings, launcher, interpreter.program, call | places | {"watched": watched}, turns
+    )
+    stack.callback(pool.close)
+    memory = stack.enter_context(closing(Memory(checkout.store)))
+
+    asked: Asked = pool
+    known_to_start = False
+    if commit is None:
+        asked = Traced(pool, memory, checkout.repository)
+    elif not (settings.fresh_replies or settings.grader_network or settings.grader_variable):
+        revision = digest(code.name, interpreter.fingerprint(), call, _how_it_is_run(settings))
+        asked, known_to_start = Cached(pool, memory, revision), memory.has_replies(revision)
+    if not known_to_start:
+        await pool.warm()
+    return FunctionGrader(asked, wire_for(settings) if mued else LegacyWire())
+
+
+def _how_it_is_run(settings: GraderSettings) -> object:
+    ours = {name: content for name, content in contents(INSIDE).items() if name.endswith(".py")}
+    return ours, settings.no_sandbox, [os.environ.get(name) for name in LOCALE]
+
+
+def _python(settings: GraderSettings, commit: str | None, code: Path) -> Path:
+    checkout = checkout_of(settings)
+    given = _given_python(settings, commit, code)
+    if given:
+        return given
+    try:
+        needs = requirements_of(checkout, code)
+    except UsageError as error:
+        raise NoEnvironmentError(str(error)) from None
+    return environments.built(needs, code, Path(checkout.store, "environments"))
+
+
+def _given_python(settings: GraderSettings, commit: str | None, code: Path) -> Path | None:
+    """A commit between the two gets the interpreter of the one whose requirements are nearer."""
+    given = settings.python
+    if commit and settings.baseline_ref and settings.baseline_python:
+        checkout = checkout_of(settings)
+        sides = (code, code_of(checkout, settings.baseline_ref), code_of(checkout, None))
+        try:
+            own, baseline, candidate = (requirements_of(checkout, each).stated for each in sides)
+        except UsageError as error:
+            raise NoEnvironmentError(str(error)) from None
+        if commit == settings.baseline_ref or len(own ^ baseline) < len(own ^ candidate):
+            given = settings.baseline_python
+    return Path(given) if given else None
+
+
+def _described(settings: GraderSettings, python: Path) -> Interpreter:
+    """An editable install puts the user's own folders on the path. They are no environment."""
+    checkout = checkout_of(settings)
+    interpreter = environments.describe(python)
+    private = (checkout.top, Path(checkout.store), Path.home().resolve())
+
+    def is_environment(folder: Path) -> bool:
+        if folder.name in ("site-packages", "dist-packages"):
+            return True
+        real = folder.resolve()
+        holds_private = any(each.is_relative_to(real) for each in private)
+        return not holds_private and not real.is_relative_to(checkout.top)
+
+    return interpreter._replace(packages=list(filter(is_environment, interpreter.packages)))

@@ -1,0 +1,187 @@
+"""A git revision as the baseline."""
+
+import asyncio
+import stat
+
+import msgspec
+import pytest
+
+import regrade
+from regrade.app.options import Options
+from regrade.app.running import prepare
+from regrade.engine.http import Http
+from regrade.suites.replay.graders import choosing
+from regrade.suites.replay.graders.pool import Pool
+from regrade.suites.replay.graders.revisions import DoesNotStart, checkout_of, open_revision
+from regrade.suites.replay.request import Request
+from tests.graders.conftest import EQUAL, SPEC, Repo, files_under, rows, statuses
+
+LENIENT = EQUAL.replace("response ==", "response.lower() ==")
+RANDOM = """
+import os, signal
+def grade(response, answer, params):
+    if response == "alarm":
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.raise_signal(signal.SIGALRM)
+    return {"is_correct": True, "feedback": os.urandom(8).hex(), "note": response}
+"""
+
+
+def settings_for(history, **flags):
+    given = {"grader": SPEC, "eval_function_name": "f", "from_file": history([]), **flags}
+    return prepare("replay", given, Options()).suite.settings
+
+
+def ask(settings, commit, *responses):
+    async def asking():
+        async with Http(settings) as http, open_revision(settings, commit, http) as grader:
+            return [await grader.ask(Request.of(each, "x", {})) for each in responses]
+
+    return asyncio.run(asking())
+
+
+def test_uncommitted_changes_are_held_to_the_revision_and_git_is_left_alone(repo, run):
+    commit = repo.commit({"grader.py": EQUAL, ".gitattributes": "grader.py export-ignore"})
+    repo.write({"grader.py": "from new import grade", "new.py": LENIENT})
+    before = files_under(repo.folder / ".git")
+    result = run(rows("x", "X", "y"), baseline_ref="main")
+    assert statuses(result) == {"s0": "passed", "s1": "failed", "s2": "passed"}
+    assert files_under(repo.folder / ".git") == before
+    assert repo.git("status", "--porcelain").split() == ["M", "grader.py", "??", "new.py"]
+    settings = result.view.suite.settings
+    assert settings.baseline_ref == commit
+    checkout = checkout_of(settings)
+    assert (checkout.top, checkout.head, checkout.dirty) == (repo.folder, commit, True)
+    assert "-    return response == answer\n+from new import grade" in choosing.diff(settings)
+
+
+def test_a_baseline_that_is_the_candidate_is_refused(repo, run):
+    repo.commit({"grader.py": EQUAL})
+    repo.commit({"notes.md": "words"})
+    repo.write({"left-by-ci.txt": ""})
+    with pytest.raises(regrade.UsageError, match="same as main, so no change could show"):
+        run(rows("x"), baseline_ref="main")
+    assert run(rows("x"), baseline_ref="main~1")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"baseline_ref": "absent"}, "has no revision 'absent'"),
+        ({"baseline_ref": "--all"}, "has no revision"),
+        ({"grader": None, "endpoint": "http://127.0.0.1:9"}, "it needs --grader"),
+        ({"baseline_endpoint": "http://127.0.0.1:9"}, "baseline_endpoint"),
+        ({"grader": "python:json:loads"}, "one installed copy"),
+        ({"grader": "serve:docker run -p $PORT:80 grader"}, "the same server"),
+        ({"python": "python3"}, "other requirements"),
+    ],
+)
+def test_comparisons_that_could_show_nothing_are_refused(repo, run, flags, cause):
+    repo.commit({"grader.py": EQUAL, "requirements.txt": "sympy==1.12"})
+    repo.write({"requirements.txt": "sympy==1.14"})
+    with pytest.raises(regrade.UsageError, match=cause):
+        run(rows("x"), **{"baseline_ref": "main", **flags})
+
+
+def test_an_adapter_is_lent_to_revisions_that_lack_it(repo, run):
+    repo.commit({"rules.py": EQUAL.replace("grade", "check")})
+    adapter = "import rules\ndef grade(*given):\n    return rules.check(*given)\n"
+    repo.write({"rules.py": LENIENT.replace("grade", "check"), "grader.py": adapter})
+    assert statuses(run(rows("x", "X"), baseline_ref="main")) == {"s0": "passed", "s1": "failed"}
+
+
+@pytest.mark.parametrize("imports", ["", "import helpers\n"])
+def test_a_grader_that_was_moved_is_not_taken_for_an_adapter(repo, run, imports):
+    repo.commit({"old.py": imports + EQUAL, "helpers.py": ""})
+    repo.git("mv", "old.py", "grader.py")
+    repo.write({"grader.py": imports + LENIENT})
+    with pytest.raises(regrade.UsageError, match=r"has no grader\.py"):
+        run(rows("X"), baseline_ref="main")
+
+
+def test_an_ignored_file_is_missed_aloud_until_it_is_lent(repo, run):
+    source = "def grade(response, answer, params):\n    return open('built/a').read() == response\n"
+    repo.commit({"grader.py": source, ".gitignore": "built\n", "built/a": "x"})
+    repo.write({"grader.py": source + "\n"})
+    result = run(rows("x"), baseline_ref="main")
+    assert result.errored == 1
+    assert "FileNotFoundError" in next(iter(result.records)).findings[0].message
+    assert run(rows("x"), baseline_ref="main", grader_file=["built"])
+
+
+def test_a_submodule_is_at_each_revisions_own_commit(repo, run, tmp_path):
+    library = Repo(tmp_path / "library")
+    library.commit({"rules.py": EQUAL})
+    repo.git("submodule", "add", str(library.folder), "library")
+    repo.commit({"grader.py": "from library.rules import grade"})
+    repo.write({"library/rules.py": LENIENT})
+    assert run(rows("x", "X"), baseline_ref="main").failed == 1
+
+
+def test_a_baseline_that_cannot_start_is_one_error(repo, run):
+    broken = repo.commit({"grader.py": "import absent"})
+    repo.commit({"grader.py": EQUAL})
+    result = run(rows("x", grade=1), baseline_ref=broken)
+    assert (result.exit_code, result.not_run) == (3, 1)
+    assert f"The grader at {broken[:7]} does not start" in str(result)
+
+
+def test_open_revision_says_which_revisions_do_not_start(repo, history):
+    commits = [repo.commit({}), repo.commit({"grader.py": "("})]
+    commits.append(repo.commit({"grader.py": EQUAL, "pyproject.toml": "["}))
+    repo.commit({"pyproject.toml": ""})
+    settings = settings_for(history)
+    for commit in [*commits, "0" * 40]:
+        with pytest.raises(DoesNotStart):
+            ask(settings, commit, "x")
+
+
+def test_later_edits_do_not_reach_a_run(repo, history):
+    repo.commit({"grader.py": EQUAL})
+    stored = msgspec.to_builtins(settings := settings_for(history))
+    repo.commit({"grader.py": LENIENT})
+    assert ask(msgspec.convert(stored, type(settings)), None, "X")[0].marking.points == 0
+
+
+def test_only_a_committed_revision_is_cached(repo, history, monkeypatch):
+    commit = repo.commit({"grader.py": RANDOM})
+    settings = settings_for(history)
+    first, second = ask(settings, None, "x", "x")
+    assert first.marking != second.marking
+
+    asked = ask(settings, commit, "x", "alarm", "timed out")
+    again = ask(settings, commit, "x", "alarm", "timed out")
+    assert [a.marking == b.marking for a, b in zip(asked, again, strict=True)] == [
+        True,
+        False,
+        False,
+    ]
+    assert asked[0].ms is not None
+    assert again[0].ms is None
+    cache = next((repo.folder / ".regrade/graders").glob("*.sqlite"))
+    assert stat.S_IMODE(cache.stat().st_mode) == 0o600
+
+    other = repo.commit({"notes.md": ""})
+    assert ask(settings, other, "x")[0].ms is not None
+    assert ask(settings_for(history, grader_network=True), commit, "x")[0].ms is not None
+    with monkeypatch.context() as patch:
+        patch.setattr(type(settings), "fresh_replies", True)
+        assert ask(settings, commit, "x")[0].ms is not None
+    monkeypatch.delattr(Pool, "_start")
+    assert ask(settings, commit, "x")[0].marking == asked[0].marking
+
+
+def test_a_change_to_the_environment_empties_the_cache(repo, history):
+    commit = repo.commit({"grader.py": RANDOM})
+    settings = settings_for(history)
+    ask(settings, commit, "x")
+    packages = next((repo.folder / ".regrade").glob("graders/environments/*/lib/*/site-packages"))
+    (packages / "new.py").touch()
+    assert ask(settings, commit, "x")[0].ms is not None
+
+
+def test_a_damaged_cache_is_passed_over(repo, history):
+    commit = repo.commit({"grader.py": EQUAL})
+    settings = settings_for(history)
+    (repo.folder / ".regrade/graders/memory-1.sqlite").write_text("not a database" * 100)
+    assert ask(settings, commit, "x")[0].marking.points == 1
