@@ -77,7 +77,10 @@ async def _server(
 ) -> Grader:
     """Its replies are never cached, since nothing says what environment a command runs in."""
     given = _given_python(settings, commit, code)
-    launcher = Launcher(settings, code, _described(settings, given) if given else None)
+    interpreter = None
+    if given:
+        interpreter = _without_own_folders(checkout_of(settings), environments.describe(given))
+    launcher = Launcher(settings, code, interpreter)
     command = str(settings.grader).partition(":")[2]
     plan = {"top": str(code), "folder": checkout_of(settings).folder, "command": command}
     url = await stack.enter_async_context(serve(launcher, plan))
@@ -92,7 +95,8 @@ async def _function(
     stack: AsyncExitStack,
 ) -> Grader:
     checkout = checkout_of(settings)
-    interpreter = _described(settings, _python(settings, commit, code))
+    described = environments.describe(_python(settings, commit, code))
+    interpreter = _without_own_folders(checkout, described)
     launcher = Launcher(settings, code, interpreter)
     top = code
     if not launcher.sandboxed:
@@ -103,6 +107,12 @@ async def _function(
     module, _, name = str(settings.grader).partition(":")[2].rpartition(":")
     mued = settings.api_mode == "mued"
     call = {"folder": checkout.folder, "file": checkout.file, "name": name, "mued": mued}
+    editable = (each.resolve() for each in described.packages if each not in interpreter.packages)
+    call["path"] = [
+        str(each.relative_to(checkout.top))
+        for each in editable
+        if each.is_relative_to(checkout.top)
+    ]
     watched = None
     if commit is None:
         watched = {
@@ -159,10 +169,8 @@ def _given_python(settings: GraderSettings, commit: str | None, code: Path) -> P
     return Path(given) if given else None
 
 
-def _described(settings: GraderSettings, python: Path) -> Interpreter:
+def _without_own_folders(checkout: Checkout, interpreter: Interpreter) -> Interpreter:
     """An editable install puts the user's own folders on the path. They are no environment."""
-    checkout = checkout_of(settings)
-    interpreter = environments.describe(python)
     private = (checkout.top, Path(checkout.store), Path.home().resolve())
 
     def is_environment(folder: Path) -> bool:

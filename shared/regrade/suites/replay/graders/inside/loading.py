@@ -36,12 +36,9 @@ class WorkingTree:
         self._allowed = [path.resolve() for path in allowed if folder in path.resolve().parents]
         self._checked: set[str] = set()
 
-    def redirect(self, top: Path) -> None:
-        """Search the snapshot wherever the working tree would have been searched."""
-        for place, entry in enumerate(sys.path):
-            path = Path(entry).resolve()
-            if self._holds(path):
-                sys.path[place] = str(top / path.relative_to(self._folder))
+    def leave_path(self) -> None:
+        """Take it off the list of places that modules are looked for in."""
+        sys.path[:] = [entry for entry in sys.path if not self._holds(Path(entry).resolve())]
 
     def check(self) -> None:
         """Raise if a module has been imported from it."""

@@ -53,7 +53,8 @@ class Worker:
         self._reply = base_layer.mued_reply if plan["mued"] else base_layer.legacy_reply
         allowed = [top, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent]
         self._working_tree = loading.WorkingTree(Path(plan["working_tree"]), allowed)
-        self._working_tree.redirect(top)
+        self._working_tree.leave_path()
+        sys.path += [str(top / folder) for folder in plan["path"]]
         self._ran: set[int | str] = set()
         if plan["watched"] is not None:
             self._ran = tracing.trace(plan["top"], plan["watched"])
