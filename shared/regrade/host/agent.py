@@ -5,7 +5,7 @@ answer, and `processes` trusts nothing it says. Orders arrive on stdin, each a l
 marshalled tuple; `run` is answered on stdout with `kind code length` and then that many bytes.
 """
 
-# ruff: noqa: PTH101, PTH102, PTH108, PTH109, PTH116, PTH123, PTH211
+# ruff: noqa: PTH101, PTH103, PTH108, PTH109, PTH116, PTH123, PTH211
 
 import _signal as signal  # type: ignore[import-not-found]
 import marshal
@@ -70,7 +70,7 @@ class Agent:
                 resource.setrlimit(kind, (most, most))
 
     def folder(self, path: str) -> None:
-        os.mkdir(path)
+        os.makedirs(path, exist_ok=True)
 
     def link(self, path: str, target: str) -> None:
         os.symlink(target, path)
@@ -89,7 +89,7 @@ class Agent:
             pass
 
     def stop(self, everything: bool) -> None:
-        """Too late: the command has ended, and its answer is on its way."""
+        """Do nothing: the command has already ended, and its answer is on its way."""
 
     def run(
         self, words: list[str], folder: str, stderr: bool, limit: int, linger: float, file: str
@@ -118,8 +118,9 @@ class Agent:
         kind, code, output = self.follow(child, pipe, limit, linger)
         self.groups = {group for group in self.groups if _signalled(group, 0)}
         if file:
-            taken = take_file(file, limit) or ("unwritten", output)
-            kind, output = taken if kind == "ended" else (kind, output)
+            taken = take_file(file, limit)
+            if kind == "ended":
+                kind, output = taken or ("unwritten", output)
         return answer(kind, code, output[:limit])
 
     def follow(self, child: int, pipe: int, limit: int, linger: float) -> tuple[str, int, bytes]:
@@ -128,9 +129,8 @@ class Agent:
         reading = [pipe]
         while reading or until is None:
             wait = None if until is None else max(0, until - time.monotonic())
-            ready = select.select([0, self.child_ended, *reading, *self.background], [], [], wait)[
-                0
-            ]
+            watched = [0, self.child_ended, *reading, *self.background]
+            ready, _, _ = select.select(watched, [], [], wait)
             if self.child_ended in ready and (status := self.reap(child)) is not None:
                 code, until = os.waitstatus_to_exitcode(status), time.monotonic() + linger
             self.drain(ready)
@@ -148,7 +148,8 @@ class Agent:
                     kind = "stopped"
                     self.kill(self.groups if everything else {child}, everything)
                 linger = 0
-                until = until and 0
+                if until is not None:
+                    until = 0
             elif wait == 0 and pipe not in ready:
                 break
         if reading:
@@ -157,11 +158,13 @@ class Agent:
         return kind, code, bytes(output)
 
     def reap(self, child: int) -> int | None:
+        """Collect every process that has ended. Return the child's status if it is one."""
         os.read(self.child_ended, 1 << 16)
         found = None
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                found = ended[1] if ended[0] == child else found
+                if ended[0] == child:
+                    found = ended[1]
         except ChildProcessError:
             pass
         return found
@@ -191,7 +194,7 @@ def _signalled(group: int, number: int) -> bool:
 
 
 def take_file(path: str, limit: int) -> tuple[str, bytes] | None:
-    """Once read, a file is stale until a later test writes it again."""
+    """Read a file that a command wrote, and mark it stale until another writes it again."""
     try:
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode) or found.st_mtime_ns == STALE_NS:

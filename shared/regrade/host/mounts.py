@@ -10,7 +10,23 @@ from regrade.inputs.paths import absolute
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Only what compilers and run-times read: other files in /etc hold passwords.
-ETC = ("alternatives", "ld.so.cache", "passwd", "group", "hosts", "localtime", "java*", "fonts")
+ETC = (
+    "alternatives",
+    "ld.so.cache",
+    "passwd",
+    "group",
+    "hosts",
+    "services",
+    "protocols",
+    "mime.types",
+    "os-release",
+    "localtime",
+    "timezone",
+    "terminfo",
+    "java*",
+    ".java",
+    "fonts",
+)
 ETC_NETWORK = ("resolv.conf", "nsswitch.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust")
 HOME_TOOLCHAINS = (
     ".cargo/bin",
@@ -95,7 +111,7 @@ def interpreter_files(python: Path) -> Iterator[Path]:
 
 
 def _environment_files(programs: Path) -> Iterator[Path]:
-    """Nothing, unless `programs` is the bin folder of a virtual or conda environment."""
+    """List the virtual or conda environment whose bin folder is `programs`, if it is one."""
     root = programs.parent
     if any(os.path.exists(root / mark) for mark in ("pyvenv.cfg", "conda-meta")):  # noqa: PTH110
         yield from (programs, root / "lib", root / "lib64", root / "pyvenv.cfg")

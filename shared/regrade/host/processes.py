@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from regrade.errors import RegradeError
+from regrade.host import network
 from regrade.host.usage import FairClock, measure, memory_kills
 
 MAX_OUTPUT_BYTES = 1_000_000
@@ -59,6 +60,14 @@ class Session:
     @property
     def machine_ran_short(self) -> bool:
         return memory_kills() != self._memory_kills
+
+    def network_misses(self) -> network.Misses:
+        """Count the failed attempts to reach anything, if the session has a network of its own."""
+        # The wrapper stays outside, and its child is the agent.
+        with suppress(OSError, IndexError):
+            children = Path(f"/proc/{self._pid}/task/{self._pid}/children").read_text().split()
+            return network.misses(int(children[0]))
+        return network.Misses()
 
     async def tell(self, *order: Any) -> None:
         """Have the agent call one of its methods: the name, then the arguments."""
@@ -180,6 +189,6 @@ async def open_session(
 
 @cache
 def _agent_code() -> bytes:
-    """Compiled here once, instead of in every sandbox."""
+    """Compile the agent here once, instead of in every sandbox."""
     source = Path(__file__).with_name("agent.py").read_text()
     return marshal.dumps(compile(source, "agent.py", "exec"))

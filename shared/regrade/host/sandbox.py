@@ -1,10 +1,11 @@
 """Runs untrusted code under bubblewrap, out of reach of the user's files and secrets."""
 
 import os
+import pwd
 import shutil
 import subprocess
 from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 from regrade.errors import UsageError
@@ -29,14 +30,15 @@ class Sandbox:
     """What the code may see and do. Each process that is started gets a sandbox of its own.
 
     It can read the system, the toolchains and `show`, except for `hide`. It can write only in /tmp,
-    /dev/shm, the home folder and its working folder, which start empty and hold `disk_mb` each.
-    Of our environment it gets the locale and the names in `variables`.
+    /dev/shm, the home folder and its working folder, which start empty and hold `disk_mb` each,
+    and in the folders of `write`. Of our environment it gets the locale and `variables`.
     """
 
     def __init__(
         self,
         *,
         show: Iterable[Path] = (),
+        write: Iterable[Path] = (),
         hide: Iterable[Path] = (),
         variables: Iterable[str] = (),
         network: bool = False,
@@ -47,7 +49,10 @@ class Sandbox:
         self._bwrap = shutil.which("bwrap") or "bwrap"
         self.mounts = Mounts([*system_files(network), *toolchain_files(), *show], hide)
         self._mount_arguments = list(self.mounts.arguments())
-        path = [folder for folder in os.get_exec_path() if self.mounts.shows(Path(folder))]
+        for folder in write:
+            self._mount_arguments += ["--bind", str(folder), str(folder)]
+        self.homes = _homes()
+        path = [each for each in os.get_exec_path() if self.mounts.shows(Path(each))]
         self.env = {"PATH": os.pathsep.join(path), "HOME": str(Path.home())}
         if not network:
             self.env |= {"GOPROXY": "off", "CARGO_NET_OFFLINE": "true"}
@@ -78,7 +83,7 @@ class Sandbox:
         if self._network:
             command.append("--share-net")
         command += ["--proc", "/proc", "--dev", "/dev"]
-        for writable in ("/tmp", "/dev/shm", self.env["HOME"], str(folder)):
+        for writable in ("/tmp", "/dev/shm", *map(str, self.homes), str(folder)):
             command += ["--size", str(self._disk_mb * MEGABYTE), "--tmpfs", writable]
         command += [*self._mount_arguments, "--remount-ro", "/dev", "--remount-ro", "/"]
         return [*command, "--chdir", str(folder), "--"]
@@ -87,6 +92,13 @@ class Sandbox:
         """Open one sandbox for a series of commands, which run in `folder`."""
         return open_session(self.prefix(folder, first_process=True), Path("/"), self.env, memory_mb)
 
+    def has(self, path: Path) -> bool:
+        """Say whether a path of this machine is also there inside, if only as an empty folder."""
+        if self.mounts.shows(path) or path.parts[1:2] in (("proc",), ("dev",)):
+            return True
+        made = (Path("/tmp"), *self.homes, *self.mounts.shown)
+        return any(each.is_relative_to(path) for each in made)
+
     def withheld(self, program: str) -> Path | None:
         """Find the hidden file that the user's own shell would run by that name, if any."""
         found = shutil.which(program)
@@ -94,3 +106,13 @@ class Sandbox:
             return None
         paths = (Path(found), Path(found).resolve())
         return next((path for path in paths if not self.mounts.shows(path)), None)
+
+
+def _homes() -> list[Path]:
+    """List the home folders, parents first. Java takes the account's, whatever HOME says."""
+    homes = {Path.home()}
+    with suppress(KeyError):
+        account = Path(pwd.getpwuid(os.getuid()).pw_dir)
+        if account.is_absolute() and account != account.parent:
+            homes.add(account)
+    return sorted(homes)

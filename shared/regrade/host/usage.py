@@ -39,7 +39,8 @@ def measure(root: int) -> Usage:
             usage.memory_bytes += int(fields[21]) * _PAGE_BYTES
             usage.processes += 1
             for thread in (process / "task").iterdir():
-                usage.runnable += _status(thread)[0] == b"R"
+                if _status(thread)[0] == b"R":
+                    usage.runnable += 1
                 waiting += (thread / "children").read_text().split()
     return usage
 
@@ -49,7 +50,7 @@ def _status(folder: Path) -> list[bytes]:
 
 
 def memory_kills() -> str:
-    """Changes whenever the kernel kills a process because the whole machine is out of memory."""
+    """Read how many processes the kernel has killed because the machine was out of memory."""
     with suppress(OSError):
         return Path("/proc/vmstat").read_text().partition("oom_kill ")[2].partition("\n")[0]
     return ""
