@@ -4,6 +4,10 @@
 set -eu
 
 wanted="postgresql bubblewrap chromium gcc libc6-dev make git curl openssl golang-go golang-google-cloud-dev"
+# These often come from elsewhere, and Debian's would clash with them.
+command -v javac >/dev/null || wanted="$wanted default-jdk-headless"
+command -v node >/dev/null || wanted="$wanted nodejs"
+command -v cargo >/dev/null || [ -x "$HOME/.cargo/bin/cargo" ] || wanted="$wanted cargo"
 
 if ! command -v dpkg-query >/dev/null; then
     echo "Not a Debian system; tests skip unless you install the like of: $wanted"

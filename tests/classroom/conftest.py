@@ -11,6 +11,8 @@ from tests.support.needs import require
 
 ECHO_C = "#include <stdio.h>\nint main(int c, char **v) { puts(v[1]); return 0; }\n"
 MAKEFILE = "lab: lab.c\n\tgcc -o lab lab.c\n"
+OWN_PATH = f"{os.environ['PATH']}:/usr/local/go/bin:{Path.home()}/.cargo/bin"
+RUSTUP_HOME = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
 
 
 def write(folder, files):
@@ -91,7 +93,28 @@ def course(tmp_path, monkeypatch, cli):
     monkeypatch.setenv("PATH", os.defpath)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    # No tool may use this machine's own caches, or its registries.
+    for name in ("GOPATH", "GOMODCACHE", "GOFLAGS", "GOENV", "CARGO_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("GOPROXY", "off")
+    monkeypatch.setenv("GOSUMDB", "off")
     return made
+
+
+@pytest.fixture
+def tool(course, monkeypatch):
+    """Put one of this machine's programs on the PATH, as an instructor would have it."""
+
+    def use(name):
+        found = shutil.which(name, path=OWN_PATH)
+        require(found, name)
+        monkeypatch.setenv("PATH", f"{Path(found).parent}:{os.environ['PATH']}")
+        if name == "cargo" and RUSTUP_HOME.is_dir():
+            monkeypatch.setenv("RUSTUP_HOME", str(RUSTUP_HOME))
+        course.sections.setdefault("Sandbox", {})["mounts"] = [str(Path(found).parent)]
+        return found
+
+    return use
 
 
 @cache

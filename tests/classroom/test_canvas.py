@@ -1,11 +1,12 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from regrade.demo.server import serving
-from tests.classroom.conftest import write
+from tests.classroom.conftest import shell, write
 from tests.classroom.servers import TOKEN, Canvas, Server
 
 STUDENTS = 250
@@ -126,3 +127,38 @@ def test_wrong_settings_are_named(course, canvas, change, message):
     canvas.courses.append({"id": 99, "name": "Course 2"})
     course.sections["Canvas"] |= change
     assert message in course.grade("upload").err
+
+
+def test_a_test_that_all_fail_alike_is_pointed_out_before_anything_is_uploaded(
+    course, canvas, sandbox
+):
+    dates = '[[lab.dates]]\nsuffix = "due"\ndate = "2024-03-10"\npercentage = 1'
+    write(course.home, {"tests/dates.toml": dates})
+    course.set_tests(
+        shell("date +%T.%N; pwd; cat answer", "right", name="noisy"),
+        shell("cat own", "right", name="hard"),
+        shell("cat own", "a", name="fair"),
+    )
+    for name, answer, own in (("s0", "right", "a"), ("s1", "right", "b"), ("s2", "", "c")):
+        course.student(name)
+        write(course.folder / f"lab-{name}-due", {"answer": answer, "own": own})
+    graded = course.grade("class", "-d", "due")
+    assert re.findall("All .* alike", graded.out) == [
+        "All 3 students fail test noisy, 2 of them alike"
+    ]
+    course.grade("rollup")
+
+    for file in ("due", "rollup"):
+        done = course.grade("upload", "-d", file, "-s", "s2")
+        assert (done.code, "Nothing was uploaded" in done.err) == (3, True)
+    assert not canvas.requests
+    assert "3 would upload" in course.grade("upload", "-d", "due", "--dry_run").out
+    assert "3 uploaded" in course.grade("upload", "-d", "due", "--despite_warnings").out
+
+
+def test_an_earlier_score_that_an_ungraded_student_would_keep_is_pointed_out(course, canvas):
+    save({"s0": 7})
+    course.grade("upload")
+    save({"s0": None})
+    done = course.grade("upload")
+    assert (done.code, "Canvas still has 7." in done.out) == (3, True)

@@ -89,7 +89,7 @@ def test_slips_with_one_reading_are_understood_and_reported(caplog):
         ("[[tests]]\nname = to_upper", "is not valid TOML: Invalid value (at line 2"),
         ("tests = [1]", "expected a table"),
         ("a = " + "[" * 5000, "too deep"),
-        (ONE_TEST.encode("utf-16"), "is not UTF-8"),
+        (f"{ONE_TEST}# é".encode("cp1252"), "line 6 is not UTF-8; save the file as UTF-8"),
         ("", "No test cases found"),
     ],
     ids=range(17),
@@ -138,8 +138,9 @@ def test_config_is_sought_in_the_variable_then_upward_then_created(course, monke
         b"Timestamp,GitHub,SIS Login ID\n1,Ann,A1\n2,bo,b2\n3,,c3\n4,ann,a1",
         "\ufeffgithub;sis login id\r\n@Ann ;A1\r\n;\r\nhttps://github.com/bo/;b2\r\n".encode(),
         "Class list\n\nName\tGitHub\tSIS Login ID\nÅ\tAnn\ta1\nB\tbo\tb2\n".encode("utf-16"),
+        "Prénom,GitHub,SIS Login ID\nZoë,Ann,a1\nJosé,bo,b2\n".encode("cp1252"),
     ],
-    ids=["sheets", "excel", "unicode text"],
+    ids=["sheets", "excel", "unicode text", "names that are not UTF-8"],
 )
 def test_the_csv_file_gives_students_and_logins(content):
     Path("map.csv").write_bytes(content)
@@ -151,3 +152,7 @@ def test_the_csv_file_gives_students_and_logins(content):
 def test_a_name_cannot_lead_out_of_the_class_folder():
     with pytest.raises(UsageError, match="is not a GitHub name"):
         roster.students(config(""), ["a/../../b"])
+
+
+def test_a_byte_order_mark_names_a_test_files_encoding():
+    assert project(ONE_TEST.replace("b", "é").encode("utf-16")).tests[0].expected == "a\né"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from regrade import wiring
 from tests.classroom.conftest import git, shell, write
 
 DATES = "".join(
@@ -87,6 +88,40 @@ def test_a_date_is_local_midnight_on_the_first_parent_line_and_pull_returns(cour
     commit(ann, "2024-03-12 10:00")
     assert course.grade("pull").code == 0
     assert answer("lab-ann") == "2024-03-12 10:00"
+
+
+def test_a_date_moves_folders_that_exist_or_holds_their_scores_back(course, remote, sandbox):
+    course.set_tests(shell("cut -c9 answer", "1"))
+    ann = remote("ann", "2024-03-01 10:00")
+    remote("bo", "2024-03-15 10:00")
+    remote("cy", "2024-03-01 10:00", "2024-03-15 10:00")
+    remote("di", "2024-03-01 10:00", "2024-03-15 10:00")
+    course.grade("clone")
+    commit(ann, "2024-03-09 10:00")
+    commit(ann, "2024-03-15 10:00")
+    write(course.folder, {"lab-di/answer": "2024-03-16, edited here"})
+
+    done = course.grade("clone", "--date", "2024-03-10")
+
+    assert (done.code, "uncommitted changes" in done.out) == (3, True)
+    assert (answer("lab-ann"), answer("lab-cy")) == ("2024-03-09 10:00", "2024-03-01 10:00")
+    assert answer("lab-di") == "2024-03-16, edited here"
+    assert [answer(aside) for aside in Path().glob("lab-bo*")] == ["2024-03-15 10:00"]
+    course.grade("class")
+    assert course.scores() == {"ann": 0, "bo": 0, "cy": 0, "di": None}
+    git(course.folder / "lab-di", "checkout", ".")
+    assert course.grade("clone", "--date", "2024-03-10").code == 0
+    assert course.grade("class").code == 0
+
+
+def test_only_the_instructor_can_read_students_work_and_marks(course, remote, sandbox):
+    course.set_tests(shell("cat answer", "other"))
+    remote("ann", "2024-03-01 10:00")
+    for action in ("clone", "class", "rollup"):
+        assert course.grade(action, "-d", "due").code == 0
+    made = [*Path().iterdir(), wiring.home()]
+    assert {"lab-ann-due", "lab-due.json", "lab-rollup.json"} <= {path.name for path in made}
+    assert [path for path in made if path.stat().st_mode & 0o077] == []
 
 
 def test_an_unclear_date_is_refused(course, remote):

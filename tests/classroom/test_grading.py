@@ -2,14 +2,12 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 from regrade.host import processes
 from tests.classroom.conftest import ECHO_C, MAKEFILE, earned, errors, git, shell, write
-from tests.support.needs import require
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
@@ -145,6 +143,40 @@ def test_scripts_and_prebuilt_programs_survive_a_failed_build(course, gcc):
     assert earned(course.run_one(files)) == [1, 1]
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Makefile": "all:\n", "lab": '#!/bin/sh\n./real "$1"', "real": OLD_BINARY},
+        {"Makefile": "lab:\n\tcp real lab\n", "real": OLD_BINARY},
+    ],
+    ids=["reached by a script", "copied by the build"],
+)
+def test_a_committed_binary_earns_marks_only_if_the_instructor_supplied_it(course, gcc, files):
+    course.set_tests(ECHO, build="make")
+    course.student("ann", files)
+    done = course.grade("class")
+    assert (done.code, course.scores()) == (3, {"ann": None})
+    assert "compiled files that no build made (real)" in done.out
+    assert (course.grade("class", "--fail_withheld").code, course.scores()) == (0, {"ann": 0})
+    course.set_tests(ECHO, build="make", prebuilt=["re*"])
+    assert (course.grade("class").code, course.scores()) == (0, {"ann": 1})
+
+
+def test_a_committed_binary_that_earns_nothing_holds_no_score_back(course, gcc):
+    course.set_tests(ECHO, ECHO | {"expected": "other"}, build="make")
+    assert (
+        course.run_one({"Makefile": MAKEFILE, "lab.c": ECHO_C, "a.out": OLD_BINARY})["score"] == 1
+    )
+
+
+def test_a_large_class_that_does_badly_is_graded_to_its_end(course):
+    course.set_tests(shell("true", "right"))
+    for number in range(60):
+        course.student(f"s{number}", {} if number == 0 else None)
+    assert course.grade("class", "-j", "1").code == 0
+    assert len(course.scores()) == 60
+
+
 def test_compiler_output_reaches_the_comment(course, gcc):
     course.set_tests(ECHO, build="make")
     result = course.run_one({"Makefile": MAKEFILE, "lab.c": "int main() { return oops; }"})
@@ -160,25 +192,24 @@ def test_a_build_that_hangs_is_recorded_and_the_tests_still_run(course, gcc):
     assert result["score"] == 1
 
 
-def test_go_passes_only_when_a_test_ran_and_none_failed(course, monkeypatch):
-    go = shutil.which("go", path=f"{os.defpath}:/usr/local/go/bin")
-    require(go, "Go")
-    monkeypatch.setenv("PATH", f"{os.defpath}:{Path(go).parent}")
+def test_go_passes_only_when_a_test_ran_and_none_failed(course, tool):
+    tool("go")
     tests = """package main
 import "testing"
 func TestLab(t *testing.T) {
     t.Run("Good", func(t *testing.T) {})
     t.Run("Bad", func(t *testing.T) { t.Error("wrong") })
+    t.Run("Unended", func(t *testing.T) { print("no newline") })
 }
 """
     command = ["go", "test", "-vet=off", "-run", "Lab/$name", "-json"]
-    names = ("Good", "(Good|Bad)", "Absent")
+    names = ("Good", "(Good|Bad)", "Absent", "Unended")
     course.set_tests(
         *({"name": n, "input": command, "expected": "pass"} for n in names), build="go"
     )
     files = {"go.mod": "module lab\n", "main.go": "package main\nfunc main() {}\n"}
     result = course.run_one(files | {"main_test.go": tests})
-    assert earned(result) == [1, 0, 0]
+    assert earned(result) == [1, 0, 0, 1]
     assert "build_err" not in result
 
 

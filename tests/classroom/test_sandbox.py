@@ -51,14 +51,16 @@ def test_nothing_outside_the_copy_changes(course):
     assert not (course.home / "left").exists()
 
 
-@pytest.mark.parametrize(("network", "score"), [(False, 0), (True, 1)])
+@pytest.mark.parametrize(("network", "score"), [(False, None), (True, 1)])
 def test_the_machines_network_is_shut_off_unless_asked_for(course, network, score):
     course.sections["Sandbox"] = {"network": network}
     with socket.create_server(("127.0.0.1", 0)) as server:
         call = f"print 'reached' if IO::Socket::INET->new('127.0.0.1:{server.getsockname()[1]}')"
         command = ["perl", "-MIO::Socket::INET", "-e", call]
         course.set_tests({"input": command, "expected": "reached"})
-        assert course.run_one({})["score"] == score
+        course.student("ann", {})
+        course.grade("class")
+    assert course.scores() == {"ann": score}
 
 
 def test_without_a_sandbox_it_refuses_and_names_the_flag(course, monkeypatch):

@@ -14,6 +14,7 @@ from regrade.suites.classroom.project import folder_name
 ACTIONS = {
     "test": ("one:test", "test the project in this folder"),
     "class": ("whole_class:grade_class", "test every student's repository"),
+    "verify": ("verify:verify", "test your own solution in the sandbox, and explain any failure"),
     "clone": ("repositories:clone", "clone every student's repository"),
     "pull": ("repositories:pull", "update each to the tip of its default branch"),
     "exec": ("repositories:execute", "run a shell command in each"),
@@ -21,13 +22,22 @@ ACTIONS = {
     "rollup": ("results:rollup", "combine the milestones' scores, with late penalties"),
 }
 
+_ONLY_FOR = {
+    "dry_run": "upload",
+    "file": "upload",
+    "despite_warnings": "upload",
+    "github_action": "class",
+    "fail_withheld": "class",
+    "solution": "verify",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     actions = "".join(f"  {name:8}{purpose}\n" for name, (_, purpose) in ACTIONS.items())
     parser.epilog = (
-        f"actions:\n{actions}\nExit codes: 0 done, even if tests failed; 2 bad usage;"
-        " 3 not done for every student."
+        f"actions:\n{actions}\nExit codes: 0 done, even if tests failed; 1 verify found a failure;"
+        " 2 bad usage;\n3 not done for every student."
     )
     add = parser.add_argument
     add("action", nargs="?", choices=ACTIONS, metavar="ACTION", help="one of those below")
@@ -50,6 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-vv", "--very_verbose", action="store_true", help="show every test's output")
     add("-j", "--jobs", type=int, metavar="N", help="how many students to work on at once")
     add("--no_sandbox", action="store_true", help="run students' code with your own rights")
+    add("--fail_withheld", action="store_true", help="score even what the sandbox hindered")
+    add("--solution", metavar="FOLDER", help="your own solution, for verify (default: this folder)")
+    add("--despite_warnings", action="store_true", help="upload though all fail a test alike")
     add("--dry_run", action="store_true", help="show what upload would send, and send nothing")
     add("--file", type=Path, help="the results for upload (default: PROJECT.json)")
     add_json_flag(parser)
@@ -62,7 +75,8 @@ def main(args: argparse.Namespace) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("regrade").setLevel(logging.DEBUG if args.verbose else logging.INFO)
     args.project = folder_name(args.project or Path.cwd().name.partition("-")[0], "project")
-    exit_code: int = resolve_name(f"{__name__}.{ACTIONS[args.action][0]}")(args, find_config())
+    function, _ = ACTIONS[args.action]
+    exit_code: int = resolve_name(f"{__name__}.{function}")(args, find_config())
     return exit_code
 
 
@@ -71,7 +85,7 @@ def _check(args: argparse.Namespace) -> None:
         raise UsageError(f"give an action: {', '.join(ACTIONS)}")
     if args.jobs is not None and not 1 <= args.jobs <= MAX_JOBS:
         raise UsageError(f"jobs: expected a whole number from 1 to {MAX_JOBS}, got {args.jobs}")
-    for flag, action in (("dry_run", "upload"), ("file", "upload"), ("github_action", "class")):
+    for flag, action in _ONLY_FOR.items():
         if getattr(args, flag) and args.action != action:
             raise UsageError(f"{flag}: only grade {action} takes it")
     if args.github_action and args.test_name is not None:

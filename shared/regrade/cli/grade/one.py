@@ -16,9 +16,9 @@ def test(args: argparse.Namespace, config: Config) -> int:
     check_tools(project)
     grader = Grader(project, Workspace(config.sandbox), args.very_verbose)
     if args.json:
-        show.as_json(asyncio.run(grader.grade(Path.cwd())).grade(None))
+        show.as_json(asyncio.run(grader.try_out(Path.cwd())).grade(None))
         return 0
     show.say(f"./{project.options.subdir} " if project.options.subdir else ". ", end="")
-    marks = asyncio.run(grader.grade(Path.cwd(), lambda check: show.check(check, args)))
+    marks = asyncio.run(grader.try_out(Path.cwd(), lambda check: show.check(check, args)))
     show.ending(marks, with_build=True)
     return 0

@@ -28,7 +28,7 @@ def clone(args: argparse.Namespace, config: Config) -> int:
     repositories = choosing.repositories(args, config, chosen)
     here = Path.cwd()
     for repository in repositories:
-        git.expect_clone(repository, here)
+        git.expect_clone(repository, here, before)
     return _each(args, repositories, lambda r: git.clone(r, here, config.git, before), GIT_JOBS)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from regrade.engine.http import Http
 from regrade.engine.settings import Settings
 from regrade.errors import RegradeError, UsageError
 from regrade.host.files import write_whole
+from regrade.reports.console import printable
 from regrade.suites.classroom import roster
 from regrade.suites.classroom.config import Config
 from regrade.suites.classroom.marks import Grade, encode_grades, read_grades, results_name
@@ -19,6 +21,8 @@ from regrade.suites.classroom.services.canvas import Canvas, Delivery
 
 UNDELIVERED = ("unmatched", "failed")
 
+log = logging.getLogger("regrade")
+
 
 def upload(args: argparse.Namespace, config: Config) -> int:
     path = _results_file(args)
@@ -27,6 +31,7 @@ def upload(args: argparse.Namespace, config: Config) -> int:
     grades = read_grades(path)
     if args.students:
         grades = _only(roster.students(config, args.students), grades, path)
+    _heed_warnings(grades, args)
     deliveries = asyncio.run(_deliver(args, config, grades))
     missed = [delivery for delivery in deliveries if delivery.status in UNDELIVERED]
     if args.json:
@@ -37,6 +42,18 @@ def upload(args: argparse.Namespace, config: Config) -> int:
         for delivery in missed:
             show.say(f"Not uploaded: {delivery.student}: {delivery.detail}", show.RED)
     return RegradeError.exit_code if missed else 0
+
+
+def _heed_warnings(grades: dict[str, Grade], args: argparse.Namespace) -> None:
+    """Show what `grade class` warned of, and stop unless the user has chosen to go on."""
+    warnings = dict.fromkeys(each for grade in grades.values() for each in grade.class_warnings)
+    for warning in warnings:
+        log.warning("%s", printable(warning))
+    if warnings and not (args.dry_run or args.despite_warnings):
+        raise RegradeError(
+            "Nothing was uploaded. Check the tests with grade verify;"
+            " if the marks are deserved, add --despite_warnings."
+        )
 
 
 async def _deliver(
@@ -57,8 +74,11 @@ async def _deliver(
 
 
 def _results_file(args: argparse.Namespace) -> Path:
-    if args.file or args.date != "":
-        return args.file or Path(results_name(args.project, args.date or ""))
+    """Find the file that --file or -d names. A bare -d offers a menu."""
+    if args.file:
+        return Path(args.file)
+    if args.date != "":
+        return Path(results_name(args.project, args.date or ""))
     names = [results_name(args.project), *sorted(map(str, Path().glob(f"{args.project}-*.json")))]
     names = [name for name in names if Path(name).is_file()] or names
     return Path(names[choosing.pick(names, f"file: name one with --file: {', '.join(names)}")])
@@ -68,7 +88,8 @@ def _only(students: list[str], grades: dict[str, Grade], path: Path) -> dict[str
     spelling = {name.casefold(): name for name in grades}
     if missing := [name for name in students if name.casefold() not in spelling]:
         raise UsageError(f"students: {path} has no result for {', '.join(missing)}")
-    return {name: grades[name] for student in students for name in [spelling[student.casefold()]]}
+    names = [spelling[student.casefold()] for student in students]
+    return {name: grades[name] for name in names}
 
 
 def rollup(args: argparse.Namespace, config: Config) -> int:

@@ -11,9 +11,18 @@ from regrade.engine.view import RunView
 from regrade.suites.classroom.config import Config
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.settings import ClassroomSettings
-from regrade.suites.classroom.summary import Standing, standings
+from regrade.suites.classroom.summary import Standing, class_warnings, grades, standings
 
-_FLAGS = ("project", "students", "test_name", "github_action", "no_sandbox", "jobs", "very_verbose")
+_FLAGS = (
+    "project",
+    "students",
+    "test_name",
+    "github_action",
+    "no_sandbox",
+    "fail_withheld",
+    "jobs",
+    "very_verbose",
+)
 
 
 def grade_class(args: argparse.Namespace, config: Config) -> int:
@@ -26,10 +35,11 @@ def grade_class(args: argparse.Namespace, config: Config) -> int:
     settings: ClassroomSettings = view.suite.settings
     everyone = standings(settings, view)
     if args.json:
-        show.as_json([standing.grade for standing in everyone])
+        show.as_json(grades(settings, everyone))
     else:
         repositories = [Repository(settings.project, s, settings.suffix) for s in settings.students]
         _show_students(everyone, repositories, args)
+        _show_warnings(view, settings, everyone)
         _show_ending(view, settings, result.report["reports"]["report.html"])
     return result.exit_code
 
@@ -49,18 +59,30 @@ def _show_students(
     show.histogram([standing.marks for standing in everyone if standing.marks])
 
 
-def _show_ending(view: RunView, settings: ClassroomSettings, page: str) -> None:
+def _show_warnings(view: RunView, settings: ClassroomSettings, everyone: list[Standing]) -> None:
     show.say("")
-    for caveat in view.run.caveats:
-        show.say(caveat, show.YELLOW)
+    warnings = class_warnings(settings, everyone)
+    for line in (*view.run.caveats, *warnings):
+        show.say(line, show.YELLOW)
+    if warnings:
+        show.say("Run grade verify on your own solution before you upload.", show.YELLOW)
+    errored = view.conclusion.tally.errored
+    if errored:
+        show.say(f"{errored:,} not graded; they have no score to upload.", show.YELLOW)
+    if errored and not settings.github_action and not settings.no_sandbox:
+        show.say(
+            "Open the sandbox only to what grade verify shows that your own solution needs."
+            " To score the rest as they are, add --fail_withheld."
+        )
+
+
+def _show_ending(view: RunView, settings: ClassroomSettings, page: str) -> None:
     name = settings.results_file.name
     if view.conclusion.not_run:
         show.say(f"{view.conclusion.reason} {name} was not written.", show.YELLOW)
     elif settings.test_name is not None:
         show.say(f"Only one test was run, so {name} was not written.")
     else:
-        if errored := view.conclusion.tally.errored:
-            show.say(f"{errored:,} not graded; they have no score to upload.", show.YELLOW)
         show.say(f"Results: {name}")
     show.say(f"Run:     {view.run.id}\nReport:  {page}")
     if view.conclusion.not_run:

@@ -62,6 +62,7 @@ class SandboxSection(Struct):
     network: Switch = False
     memory_mb: Megabytes = 4096
     disk_mb: Megabytes = 1024
+    fetch: Switch = True
 
 
 SECTIONS: dict[str, type[Struct]] = {
@@ -124,17 +125,20 @@ def read_config(path: Path, warns: bool = True) -> Config:
 
 
 def _place(document: Document, tables: dict[str, Table], section: str | None, entry: Entry) -> None:
+    """Put an entry in the table of its section, even if it was typed under another."""
     key = document.name(entry, _KEYS)
     if key is None:
         if section:
             raise document.unknown(entry, SECTIONS[section].__struct_fields__)
-        return document.warn(entry, "ignored")
+        document.warn(entry, "ignored")
+        return
     homes = [name for name, kind in SECTIONS.items() if key in kind.__struct_fields__]
-    if section not in homes:
+    if section is None or section not in homes:
         if len(homes) > 1:
             raise document.error(entry, f"put it under [{homes[0]}] or [{homes[1]}]")
         document.warn(entry, f"read as part of [{homes[0]}]")
-    return document.add(tables[section if section in homes else homes[0]], key, entry)
+        section = homes[0]
+    document.add(tables[section], key, entry)
 
 
 def _locate() -> Path:

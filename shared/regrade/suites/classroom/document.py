@@ -15,6 +15,7 @@ from regrade.engine.settings import field_help
 from regrade.errors import UsageError
 from regrade.inputs.spelling import did_you_mean
 from regrade.inputs.tables import folded
+from regrade.inputs.text import read_text
 
 MAX_BYTES = 16_000_000
 
@@ -39,15 +40,9 @@ class Document:
         self.path = path
         self._warns = warns
         self._warned: set[str] = set()
+        self._text = read_text(path, MAX_BYTES)
         try:
-            if path.stat().st_size > MAX_BYTES:
-                raise UsageError(f"{path} is over the limit of {MAX_BYTES:,} bytes")
-            self._text = path.read_text("utf-8-sig")
             self.root = Entry((), tomllib.loads(self._text))
-        except OSError as error:
-            raise UsageError(f"{path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise UsageError(f"{path} is not UTF-8, which TOML must be") from None
         except tomllib.TOMLDecodeError as error:
             raise UsageError(f"{path} is not valid TOML: {error}") from None
         except (RecursionError, ValueError):
@@ -66,7 +61,7 @@ class Document:
         return [Entry((*array.key_path, index), value) for index, value in enumerate(array.value)]
 
     def name(self, entry: Entry, known: Collection[str]) -> str | None:
-        """The one known name that the entry's key can mean."""
+        """Find the one known name that the entry's key can mean."""
         key = str(entry.key_path[-1])
         if key in known:
             return key
@@ -110,7 +105,7 @@ class Document:
         return UsageError(f"{self._where(entry.key_path)}: {_label(entry.key_path)}: {problem}")
 
     def warn(self, entry: Entry, remark: str) -> None:
-        """Once for each key, however many tables repeat it."""
+        """Warn once for each key, however many tables repeat it."""
         key = str(entry.key_path[-1])
         if self._warns and key + remark not in self._warned:
             self._warned.add(key + remark)
@@ -124,7 +119,10 @@ class Document:
         raise self.error(entry, f"expected {field_help(annotation).get('expects') or 'text'}")
 
     def _where(self, key_path: KeyPath) -> str:
-        """tomllib keeps no positions, so the text is parsed again with lines written into keys."""
+        """Name the file and line of a key.
+
+        tomllib keeps no positions, so the text is parsed again with lines written into keys.
+        """
         value = self.root.value
         for step in key_path:
             value = value[step]
@@ -147,15 +145,14 @@ class Document:
 
 
 def _label(key_path: KeyPath) -> str:
-    return (
-        f"{key_path[-2]} entry {key_path[-1] + 1}"
-        if isinstance(key_path[-1], int)
-        else key_path[-1]
-    )
+    last = key_path[-1]
+    if isinstance(last, int):
+        return f"{key_path[-2]} entry {last + 1}"
+    return last
 
 
 def _quoted(value: Any) -> Any:
-    """Whole numbers and dates that were meant as text, as in `name = 1`."""
+    """Quote whole numbers and dates that were meant as text, as in `name = 1`."""
     if isinstance(value, list):
         return [item if isinstance(item, list) else _quoted(item) for item in value]
     return str(value) if type(value) is int or hasattr(value, "isoformat") else value

@@ -1,7 +1,7 @@
 """From the flags of `grade class` and config.toml to the settings of a class run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
@@ -20,6 +20,7 @@ from regrade.suites.classroom.settings import ClassroomSettings
 MAX_JOBS = 256
 MOST_DEFAULT_JOBS = 32
 GITHUB_JOBS = 4
+SOLUTION = "solution"
 CREDENTIALS = (".ssh", ".gnupg", ".config", ".git-credentials", ".netrc", ".cargo/credentials.toml")
 
 
@@ -37,8 +38,8 @@ def read_settings(order: Order) -> ClassroomSettings:
     project = folder_name(given.get("project") or Path.cwd().name.partition("-")[0], "project")
     values = {
         **given,
+        **_whom_to_test(config, project, given),
         "project": project,
-        "students": roster.students(config, given.get("students")),
         "suffix": _suffix(config, project, flags.date),
         "folder": str(Path.cwd()),
         "config_path": str(config.path),
@@ -49,6 +50,8 @@ def read_settings(order: Order) -> ClassroomSettings:
     settings = validate(values, ClassroomSettings)
     settings.paths = TestsSection(*(str(absolute(path)) for path in astuple(config.test)))
     settings.sandbox = config.sandbox
+    # A class that does badly is no reason to stop.
+    settings.max_error_threshold = len(settings.students) + 1
     if settings.github_action:
         from regrade.suites.classroom.services import github
 
@@ -61,12 +64,30 @@ def read_settings(order: Order) -> ClassroomSettings:
     folders = [
         roster.Repository(project, name, settings.suffix).folder for name in settings.students
     ]
-    if not any(Path(folder).is_dir() for folder in folders):
+    if not settings.solution and not any(Path(folder).is_dir() for folder in folders):
         raise UsageError(f"There is no repository here, such as ./{folders[0]}; run grade clone.")
     # Students who share ports or processes could spoil each other's tests.
-    apart = not (settings.no_sandbox or config.sandbox.network)
-    settings.max_concurrency = flags.jobs or (min(2 * cores(), MOST_DEFAULT_JOBS) if apart else 1)
+    if settings.no_sandbox or config.sandbox.network:
+        settings.max_concurrency = flags.jobs or 1
+    else:
+        settings.max_concurrency = flags.jobs or min(2 * cores(), MOST_DEFAULT_JOBS)
     return settings
+
+
+def _whom_to_test(config: Config, project: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Give the settings that name the students, or the solution that stands in for them."""
+    if not given.get("solution"):
+        return {"students": roster.students(config, given.get("students"))}
+    for flag in ("students", "github_action", "no_sandbox"):
+        if given.get(flag):
+            raise UsageError(f"{flag}: a solution is tested by itself, in the sandbox")
+    folder = absolute(given["solution"]).resolve()
+    if not folder.is_dir():
+        raise UsageError(f"solution: {folder} is not a folder")
+    prefixes = [f"{project}-{name}-".casefold() for name in roster.listed(config)]
+    names = [f"{each.name}-".casefold() for each in (folder, *folder.parents)]
+    own = not any(name.startswith(tuple(prefixes)) for name in names)
+    return {"students": [SOLUTION], "solution": str(folder), "solution_is_own": own}
 
 
 def _suffix(config: Config, project: str, date: str | None) -> str:
@@ -79,7 +100,7 @@ def _suffix(config: Config, project: str, date: str | None) -> str:
 
 
 def _private(config: Config, home: Path) -> list[Path]:
-    """What students' code must not see, even inside a mount."""
+    """List what students' code must not see, even inside a mount."""
     private = [home, usual_folder(), *(Path.home() / name for name in CREDENTIALS)]
     if config.canvasmapper.map_path:
         private.append(Path(config.canvasmapper.map_path))

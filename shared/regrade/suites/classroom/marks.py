@@ -1,7 +1,6 @@
 """One student's marks, and the results file that holds a class's."""
 
 import json
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,9 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from regrade.errors import UsageError
-
-NO_FOLDER = "Local repo"
-"""How the comment starts when there was nothing to test."""
+from regrade.inputs.text import read_text
 
 
 class Check(Struct, omit_defaults=True):
@@ -26,6 +23,8 @@ class Check(Struct, omit_defaults=True):
     error: str = ""
     expected: str = ""
     actual: str = ""
+    passed_outside: bool | None = None
+    """Whether it passed with no sandbox. Only the instructor's solution is tried so."""
 
     @property
     def score(self) -> float:
@@ -33,7 +32,7 @@ class Check(Struct, omit_defaults=True):
 
     @property
     def label(self) -> str:
-        """Padded to the width of full marks, so that columns line up."""
+        """Give the name and score, padded to the width of full marks so that columns line up."""
         full = f"{self.name}({self.rubric}/{self.rubric}) "
         return f"{self.name}({self.score}/{self.rubric}) ".ljust(len(full))
 
@@ -48,6 +47,13 @@ class Grade(Struct, omit_defaults=True):
     results: list[dict[str, Any]] | None = None
     build_err: str = ""
     grader_err: str = ""
+    class_warnings: list[str] = []
+    """Why the whole class's scores may be wrong."""
+
+    @property
+    def had_nothing(self) -> bool:
+        """Whether the score is 0 because there was nothing to test."""
+        return self.score == 0 and self.results == []
 
     @classmethod
     def withheld(cls, student: str | None, reason: str) -> "Grade":
@@ -63,13 +69,15 @@ class Marks(Struct, omit_defaults=True):
     """To the graded commit, or to the workflow run that graded it."""
     absent: str = ""
     """Why there was nothing to test."""
+    obstacle: str = ""
+    """What was withheld from the project, and may have cost it marks."""
 
     @property
     def fraction(self) -> str:
+        if self.checks or self.available:
+            return f"{self.score}/{self.available}"
         # Without a test file, a workflow's score may have nothing to be out of.
-        return (
-            f"{self.score}/{self.available}" if self.checks or self.available else f"{self.score}"
-        )
+        return f"{self.score}"
 
     @property
     def perfect(self) -> bool:
@@ -78,7 +86,7 @@ class Marks(Struct, omit_defaults=True):
         return self.score > 0 and self.score >= self.available
 
     def by_name(self) -> dict[str, Check]:
-        """A name that the test file repeats is numbered."""
+        """Give the checks by name, numbering a name that the test file repeats."""
         seen: Counter[str] = Counter()
         named = {}
         for check in self.checks:
@@ -88,24 +96,33 @@ class Marks(Struct, omit_defaults=True):
         return named
 
     def grade(self, student: str | None) -> Grade:
-        results = [
-            {"test": check.name, "rubric": check.rubric, "score": check.score}
-            | ({"test_err": f" {check.error}\n"} if check.error else {})
-            for check in self.checks
-        ]
+        """Give the marks as the results file holds them."""
+        results = []
+        for check in self.checks:
+            result = {"test": check.name, "rubric": check.rubric, "score": check.score}
+            if check.error:
+                result["test_err"] = f" {check.error}\n"
+            results.append(result)
         return Grade(student, self.score, self._comment(), results, self.build_error)
 
     def _comment(self) -> str:
         if not self.checks:
             return self.absent or self.link
-        parts = [f"Test results for repo as of this commit: {self.link}"] if self.link else []
-        parts += [self.build_error] if self.build_error else []
-        tests = "".join(c.label + (f"  {c.error}\n" if c.error else "") for c in self.checks)
+        parts = []
+        if self.link:
+            parts.append(f"Test results for repo as of this commit: {self.link}")
+        if self.build_error:
+            parts.append(self.build_error)
+        tests = ""
+        for check in self.checks:
+            tests += check.label
+            if check.error:
+                tests += f"  {check.error}\n"
         return "\n\n".join([*parts, tests + self.fraction])
 
 
 def frequencies(marks: Iterable[Marks]) -> list[tuple[str, int]]:
-    """How many students have each score, highest first."""
+    """Count the students who have each score, highest first."""
     ranked = sorted(marks, key=lambda each: -each.score)
     return list(Counter(each.fraction for each in ranked).items())
 
@@ -121,8 +138,8 @@ def encode_grades(grades: Iterable[Grade]) -> bytes:
 
 def read_grades(path: Path) -> dict[str, Grade]:
     try:
-        grades = msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=list[Grade])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        grades = msgspec.json.decode(read_text(path), type=list[Grade])
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not a results file: {error}") from None
     names = Counter(str(grade.student).casefold() for grade in grades)
     if twice := [name for name, count in names.items() if count > 1]:

@@ -13,7 +13,7 @@ from regrade.inputs.paths import absolute
 from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.config import TestsSection
 from regrade.suites.classroom.document import Document, Entry
-from regrade.suites.classroom.marks import NO_FOLDER, Grade
+from regrade.suites.classroom.marks import Grade
 from regrade.suites.classroom.project import folder_name
 
 ROLLUP = "rollup"
@@ -28,7 +28,7 @@ class Milestone(Struct):
 
 
 def deadline(date: str) -> datetime:
-    """Local time unless a zone is given; the start of the day unless a time is."""
+    """Read a date. It is local time unless it has a zone, and midnight unless it has a time."""
     try:
         return parse_moment(date).astimezone()
     except (ValueError, OverflowError) as error:
@@ -38,7 +38,9 @@ def deadline(date: str) -> datetime:
 def read_milestones(paths: TestsSection, project: str) -> list[Milestone]:
     document = Document(absolute(paths.tests_path) / "dates.toml")
     projects = dict(document.entries(document.root))
-    dates = project in projects and document.table(projects[project], ["dates"]).get("dates")
+    dates = None
+    if project in projects:
+        dates = document.table(projects[project], ["dates"]).get("dates")
     if not dates or not dates.value:
         hint = did_you_mean(project, [name for name in projects if name != project])
         raise UsageError(f"{document.path} has no [[{project}.dates]]{hint}")
@@ -64,14 +66,15 @@ def _milestone(document: Document, entry: Entry) -> Milestone:
 
 
 def roll_up(student: str, results: Sequence[tuple[Milestone, Mapping[str, Grade]]]) -> Grade:
-    """Each change of score moves the total toward the new score by the milestone's share."""
+    """Combine a student's results, moving toward each new score by its milestone's share."""
     rolled: float = 0
     previous: float = 0
     comment = ""
-    for milestone, grades in results:
+    warnings = []
+    for position, (milestone, grades) in enumerate(results):
         grade = grades.get(student)
         # Often only those who were late are cloned again.
-        if comment and (grade is None or (not grade.score and grade.comment.startswith(NO_FOLDER))):
+        if position > 0 and (grade is None or grade.had_nothing):
             continue
         if grade is None or grade.score is None:
             # Counting this as zero would make a late penalty fall on work that was on time.
@@ -81,4 +84,5 @@ def roll_up(student: str, results: Sequence[tuple[Milestone, Mapping[str, Grade]
             rolled = round(rolled + (grade.score - rolled) * milestone.percentage, 6)
         previous = grade.score
         comment += f"{grade.comment}\n\n{milestone.suffix}: {working} = {rolled}\n\n"
-    return Grade(student, rolled, comment)
+        warnings += [f"{milestone.suffix}: {warning}" for warning in grade.class_warnings]
+    return Grade(student, rolled, comment, class_warnings=warnings)

@@ -71,7 +71,7 @@ class Project(Struct):
 
     @property
     def words(self) -> set[str]:
-        """Of every test's command."""
+        """The words of every test's command."""
         return {word for test in self.tests for word in test.input}
 
     @property
@@ -79,11 +79,11 @@ class Project(Struct):
         return any(str(self.digital) in word for word in self.words)
 
     def inside(self, path: str) -> str:
-        """A path that a test names, from the top of the repository."""
+        """Give a path that a test names, from the top of the repository."""
         return os.path.normpath(PurePosixPath(self.options.subdir, path))
 
     def tools(self) -> list[str]:
-        """The programs that come from this machine, not from the student."""
+        """List the programs that come from this machine, not from the student."""
         programs = {self.options.build, *(test.input[0] for test in self.tests)} - {"none"}
         return sorted(name for name in programs if "/" not in name or name.startswith("/"))
 
@@ -94,7 +94,7 @@ class Project(Struct):
             yield from filter(Path.is_file, paths)
 
     def fingerprint(self) -> str:
-        """Changes when the test file, or any file in its folder, does."""
+        """Hash the test file and every other file in its folder."""
         digest = hashlib.sha256()
         for path in self.files():
             with path.open("rb") as stream:
@@ -103,12 +103,12 @@ class Project(Struct):
 
 
 def total(points: list[float]) -> float:
-    """Whole if the points are, and free of the error in 0.1 + 0.2."""
+    """Add points up. The sum is whole if they are, and free of the error in 0.1 + 0.2."""
     return round(sum(points), 6)
 
 
 def folder_name(text: str, what: str) -> str:
-    """Names become parts of paths and URLs."""
+    """Return a name, or refuse it if it cannot be part of a path and a URL."""
     if not re.fullmatch(r"\w[\w.+ -]{0,99}", text):
         raise UsageError(f"{what}: {text!r:.110} cannot be part of a repository's name")
     return text

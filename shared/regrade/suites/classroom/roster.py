@@ -31,15 +31,24 @@ class Repository(NamedTuple):
         return f"{self.name}-{self.suffix}" if self.suffix else self.name
 
     def failed_clone(self, parent: Path) -> Path:
-        """A note that the folder is missing through no fault of the student's."""
+        """Name the note that says the folder is missing through no fault of the student's."""
         return parent / f"{self.folder}.clone-failed"
+
+    def failed_move(self, parent: Path) -> Path:
+        """Name the note that says the folder is not at the date that was asked for."""
+        return parent / f"{self.folder}.date-failed"
+
+
+def listed(config: Config) -> list[str]:
+    """List the class, from the config file or else the CSV file."""
+    if config.config.students or not config.canvasmapper.map_path:
+        return [_checked(name) for name in config.config.students]
+    return [name for name, _ in _rows(config, [config.canvasmapper.github_col_name])]
 
 
 def students(config: Config, given: Sequence[str] | None) -> list[str]:
-    """From the command line, else the config file, else the CSV file. Each appears once."""
-    names = [_checked(name) for name in given or config.config.students]
-    if not names and config.canvasmapper.map_path:
-        names = [name for name, _ in _rows(config, [config.canvasmapper.github_col_name])]
+    """List the students who were named, or else the whole class. Each appears once."""
+    names = [_checked(name) for name in given or []] or listed(config)
     if not names:
         raise UsageError(f"students: give them with -s, or under [Config] in {config.path}")
     distinct: dict[str, str] = {}
@@ -49,7 +58,7 @@ def students(config: Config, given: Sequence[str] | None) -> list[str]:
 
 
 def logins(config: Config) -> dict[str, set[str]]:
-    """The Canvas logins given for each GitHub name, both in lower case."""
+    """Find the Canvas logins given for each GitHub name, both in lower case."""
     columns = [config.canvasmapper.github_col_name, config.canvasmapper.login_col_name]
     found: dict[str, set[str]] = {}
     for name, values in _rows(config, columns):
@@ -59,7 +68,8 @@ def logins(config: Config) -> dict[str, set[str]]:
 
 
 def _rows(config: Config, columns: list[str]) -> Iterator[tuple[str, dict[str, object]]]:
-    for where, values in read_rows(absolute(config.required("CanvasMapper", "map_path")), columns):
+    path = absolute(config.required("CanvasMapper", "map_path"))
+    for where, values in read_rows(path, columns, ids_only=True):
         text = str(values[columns[0]] or "").strip()
         if account := _ACCOUNT.fullmatch(text):
             yield account[1], values

@@ -28,6 +28,17 @@ class ClassroomSettings(Settings, kw_only=True):
     """Hidden even inside a mount."""
     keep_output: bool = False
     """Of tests that passed, too."""
+    fail_withheld: bool = False
+    """Give a score even if the sandbox withheld something from the project."""
+    solution: str = ""
+    """The folder of the instructor's own solution, to be tested in place of the class."""
+    solution_is_own: bool = False
+    """It is no student's repository, so it may also be tried without the sandbox."""
+
+    @property
+    def writes_results(self) -> bool:
+        """A single test's marks, or the solution's, must never be what `grade upload` finds."""
+        return self.test_name is None and not self.solution
 
     @property
     def results_file(self) -> Path:

@@ -23,7 +23,7 @@ from regrade.suites.classroom.running.sandbox import SandboxedWorkspace
 from regrade.suites.classroom.running.workspace import Workspace
 from regrade.suites.classroom.services.api import endpoint
 from regrade.suites.classroom.settings import ClassroomSettings
-from regrade.suites.classroom.targets import ActionsTarget, LocalTarget
+from regrade.suites.classroom.targets import ActionsTarget, LocalTarget, SolutionTarget
 
 log = logging.getLogger("regrade")
 
@@ -48,10 +48,14 @@ class ClassroomSuite(Suite[ClassroomSettings]):
     def subject(self) -> str:
         settings = self.settings
         subject = settings.results_file.stem
-        return subject if settings.test_name is None else f"{subject} test {settings.test_name}"
+        if settings.solution:
+            subject += " solution"
+        if settings.test_name is not None:
+            subject += f" test {settings.test_name}"
+        return subject
 
     def access(self, given: Access) -> Access:
-        """Also refuses a run, or its resumption, that could not give true marks."""
+        """Give GitHub's endpoint if it is needed; refuse a run that could not give true marks."""
         if self.settings.github_action:
             config = read_config(Path(self.settings.config_path), warns=False)
             return {"github": endpoint(config, "Github")}
@@ -65,6 +69,8 @@ class ClassroomSuite(Suite[ClassroomSettings]):
             sampling.caveats.append("Students' code ran without a sandbox.")
         if settings.suffix and settings.github_action:
             sampling.caveats.append("Scores are GitHub's latest, whatever the milestone's date.")
+        if settings.solution and self._workspace.shows(Path(settings.solution)):
+            sampling.caveats.append("Students' code can read the solution; keep it elsewhere.")
         for student in settings.students:
             repository = Repository(settings.project, student, settings.suffix)
             yield Job(repository.folder, [Record(student)], key=student)
@@ -78,10 +84,15 @@ class ClassroomSuite(Suite[ClassroomSettings]):
             has_tests = project_file(settings.paths, settings.project).is_file()
             available = self._project.available if has_tests else 0
             yield ActionsTarget(settings, Actions(access["github"], http, settings.org, available))
+            return
+        grader = Grader(self._project, self._workspace, settings.keep_output)
+        if not settings.solution:
+            yield LocalTarget(settings, grader)
+        elif settings.solution_is_own:
+            outside = Grader(self._project, Workspace(settings.sandbox))
+            yield SolutionTarget(Path(settings.solution), grader, outside)
         else:
-            yield LocalTarget(
-                settings, Grader(self._project, self._workspace, settings.keep_output)
-            )
+            yield SolutionTarget(Path(settings.solution), grader, None)
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)
@@ -103,10 +114,9 @@ class ClassroomSuite(Suite[ClassroomSettings]):
             yield path, content
 
     def _results(self, view: RunView) -> bytes | None:
-        # An unfinished run, or one of a single test, must never be what `grade upload` finds.
-        if view.conclusion.not_run or self.settings.test_name is not None:
+        if view.conclusion.not_run or not self.settings.writes_results:
             return None
-        return encode_grades(each.grade for each in summary.standings(self.settings, view))
+        return encode_grades(summary.grades(self.settings, summary.standings(self.settings, view)))
 
     def _would_lose_students(self) -> bool:
         path = self.settings.results_file
@@ -131,5 +141,5 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         settings = self.settings
         if settings.no_sandbox:
             return Workspace(settings.sandbox)
-        private = map(Path, (settings.folder, settings.config_path, *settings.private))
-        return SandboxedWorkspace(settings.sandbox, self._project, private)
+        private = map(Path, (settings.config_path, *settings.private))
+        return SandboxedWorkspace(settings.sandbox, self._project, Path(settings.folder), private)

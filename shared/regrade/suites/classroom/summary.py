@@ -5,9 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Bars, Detail, RunView, Summary
-from regrade.suites.classroom.marks import Grade, Marks, frequencies
+from regrade.suites.classroom import alike
+from regrade.suites.classroom.marks import Check, Grade, Marks, frequencies
+from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.settings import ClassroomSettings
 
 
@@ -25,7 +29,7 @@ class Standing(NamedTuple):
 
 
 def standings(settings: ClassroomSettings, view: RunView) -> list[Standing]:
-    """Every student, in the order of the class list."""
+    """List every student, in the order of the class list."""
     found = {outcome.id: _standing(result, outcome) for result, outcome in view.outcomes()}
     unreached = "The run stopped before this student."
     return [found.get(name) or Standing(name, None, unreached) for name in settings.students]
@@ -37,8 +41,47 @@ def _standing(result: Result, outcome: Outcome) -> Standing:
     return Standing(outcome.id, result.reply)
 
 
+def class_warnings(settings: ClassroomSettings, everyone: list[Standing]) -> list[str]:
+    """Name the tests that the whole class fails alike."""
+    by_folder = {
+        Repository(settings.project, each.student, settings.suffix).folder: each.marks
+        for each in everyone
+        if each.marks
+    }
+    return alike.warnings(by_folder)
+
+
+def grades(settings: ClassroomSettings, everyone: list[Standing]) -> list[Grade]:
+    """Give the items of the results file. Each carries the class's warnings to `grade upload`."""
+    warnings = class_warnings(settings, everyone)
+    return [replace(each.grade, class_warnings=warnings) for each in everyone]
+
+
+def explanation(check: Check) -> str:
+    """Say why the instructor's solution failed a test."""
+    if check.passed_outside is None:
+        return "fails; this is a student's repository, so it was not tried without the sandbox."
+    if check.passed_outside:
+        return "passes only without the sandbox; see mounts, env and network under [Sandbox]."
+    return "fails without the sandbox too, so the test or the solution is wrong."
+
+
+def _summarise_solution(marks: Marks | None) -> Summary:
+    if marks is None:
+        return Summary()
+    if marks.perfect:
+        return Summary(lines=["The solution passes every test in the sandbox."])
+    failed = {name: check for name, check in marks.by_name().items() if not check.passed}
+    lines = [f"Test {name} {explanation(check)}" for name, check in failed.items()]
+    if marks.obstacle:
+        lines.append(marks.obstacle)
+    return Summary(lines=lines, veto=marks.absent or "The solution does not pass every test.")
+
+
 def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
     everyone = standings(settings, view)
+    if settings.solution:
+        return _summarise_solution(everyone[0].marks)
     graded = [each.marks for each in everyone if each.marks]
     summary = Summary()
     if graded:
@@ -46,11 +89,12 @@ def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
         summary.lines = [
             f"{len(graded):,} of {len(everyone):,} graded; mean score {mean:.1f}.",
             "A student counts as passed only with every test passed.",
+            *class_warnings(settings, everyone),
         ]
         bars = [(score, float(count)) for score, count in frequencies(graded)]
         summary.panels = [Bars("Students with each score", bars), *_per_test(graded)]
     summary.data = {"scores": {each.student: each.marks and each.marks.score for each in everyone}}
-    if not view.conclusion.not_run and settings.test_name is None:
+    if not view.conclusion.not_run and settings.writes_results:
         action = ["rollup"] if settings.suffix else ["upload", "--dry_run"]
         summary.next_command = shlex.join(["grade", *action, "-p", settings.project])
     return summary

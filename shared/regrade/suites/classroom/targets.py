@@ -1,6 +1,8 @@
-"""The two ways to get a student's marks, and the one way to judge them."""
+"""The ways to get a student's marks, and the one way to judge them."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,15 +48,42 @@ class LocalTarget(_Judge):
         folder = Path(settings.folder, repository.folder)
         if not folder.exists() and repository.failed_clone(folder.parent).exists():
             raise fault("The repository could not be cloned; run grade clone again.")
-        try:
+        if repository.failed_move(folder.parent).exists():
+            raise fault("The repository was not moved to the date; run grade clone again.")
+        with _machine_faults():
             marks = await self._grader.grade(folder)
-        except MachineTooBusyError as error:
-            raise fault(f"{error} Try a smaller -j.") from error
-        except (OSError, SessionError) as error:
-            raise fault(str(error)) from error
+        if marks.obstacle and not settings.fail_withheld:
+            raise fault(f"{marks.obstacle} As it is, it earns {marks.fraction}.")
         if settings.org and (commit := await asyncio.to_thread(git.head, folder)):
             marks.link = f"https://github.com/{settings.org}/{repository.name}/tree/{commit}"
         return Reply(marks)
+
+
+class SolutionTarget(_Judge):
+    """Tests the instructor's solution in the sandbox, and after a failure also outside it."""
+
+    def __init__(self, folder: Path, inside: Grader, outside: Grader | None) -> None:
+        self._folder, self._inside, self._outside = folder, inside, outside
+
+    async def call(self, job: Job) -> Reply:
+        with _machine_faults():
+            marks = await self._inside.grade(self._folder)
+            if self._outside and marks.checks and not marks.perfect:
+                outside = await self._outside.try_out(self._folder)
+                for check, again in zip(marks.checks, outside.checks, strict=True):
+                    check.passed_outside = again.passed
+        return Reply(marks)
+
+
+@contextmanager
+def _machine_faults() -> Iterator[None]:
+    """Turn a failure of this machine into "Not graded"."""
+    try:
+        yield
+    except MachineTooBusyError as error:
+        raise fault(f"{error} Try a smaller -j.") from error
+    except (OSError, SessionError) as error:
+        raise fault(str(error)) from error
 
 
 class ActionsTarget(_Judge):

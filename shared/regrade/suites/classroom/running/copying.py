@@ -5,8 +5,9 @@ import re
 import stat
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 from regrade.host.agent import STALE_NS
 from regrade.host.processes import MEGABYTE, Session
@@ -21,53 +22,93 @@ _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<arch>\n")
 _HISTORY = re.compile(r"\.git(/(HEAD|index|packed-refs|shallow|(objects|refs)(/.*)?))?")
 
 
-class Leftovers(NamedTuple):
-    """What an earlier build may have made."""
+@dataclass(frozen=True)
+class Listing:
+    """What is to be copied from a repository."""
 
-    omitted: set[str]
+    root: Path
+    entries: dict[str, os.stat_result]
+    """By path from the root, parents first."""
+
+    @property
+    def name(self) -> str:
+        return self.root.name or "repository"
+
+    def files(self) -> list[str]:
+        """List the regular files. A link may lead to anything on this machine."""
+        return [path for path, found in self.entries.items() if stat.S_ISREG(found.st_mode)]
+
+
+@dataclass
+class Leftovers:
+    """What an earlier build may have made, by path."""
+
+    programs: set[str] = field(default_factory=set)
     """Compiled programs that tests run. Only a new build can supply them."""
-    aged: dict[str, bool]
-    """Dated long ago, so that make renews them; and whether each is compiled code."""
+    compiled: list[str] = field(default_factory=list)
+    """Any other compiled code."""
+    scripts: list[str] = field(default_factory=list)
+    """Programs that tests run, and that are not compiled."""
 
 
 class Copier:
     def __init__(self, project: Project, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._builds = project.options.build != "none"
-        self._outputs = {project.inside(t.output) for t in project.tests if t.output != "stdout"}
-        self._prebuilt = {project.inside(path) for path in project.options.prebuilt}
+        outputs = {project.inside(t.output) for t in project.tests if t.output != "stdout"}
+        # `grade verify` keeps its runs beside the solution.
+        self._skipped = {*outputs, ".regrade"}
+        self._prebuilt = [project.inside(pattern) for pattern in project.options.prebuilt]
         programs = [test.input[0] for test in project.tests if "/" in test.input[0]]
         self._programs = {project.inside(path) for path in (project.name, *programs)}
 
-    async def copy(self, source: Path, session: Session, history: bool) -> Leftovers:
-        leftovers, room, now = Leftovers(set(), {}), self._max_bytes, time.time_ns()
-        for count, (path, found) in enumerate(self._walk(source, history)):
+    def listing(self, root: Path, history: bool) -> Listing:
+        """List what is to be copied, or refuse a repository that is too big."""
+        entries, room = {}, self._max_bytes
+        for path, found in self._walk(root, history):
+            entries[path] = found
             room -= found.st_size
-            if room < 0 or count >= MAX_FILES:
+            if room < 0 or len(entries) > MAX_FILES:
                 most = f"{self._max_bytes // MEGABYTE:,} MB or {MAX_FILES:,} files"
                 raise fault(f"The repository is over the limit of {most}; see disk_mb.")
+        return Listing(root, entries)
+
+    async def copy(self, listing: Listing, session: Session, with_compiled: bool) -> Leftovers:
+        """Copy the files. Those leftovers that are copied are dated 1970, for make to renew."""
+        leftovers, now = Leftovers(), time.time_ns()
+        for path, found in listing.entries.items():
+            source = listing.root / path
             if stat.S_ISDIR(found.st_mode):
                 await session.tell("folder", path)
             elif stat.S_ISLNK(found.st_mode):
-                await session.tell("link", path, os.readlink(source / path))  # noqa: PTH115
+                await session.tell("link", path, os.readlink(source))  # noqa: PTH115
             elif stat.S_ISREG(found.st_mode):
-                with (source / path).open("rb") as stream:
+                with source.open("rb") as stream:
                     data, modified = stream.read(MEGABYTE), min(now, found.st_mtime_ns)
                     compiled = data.startswith(_COMPILED) or path.endswith(".jar")
-                    if self._builds and path not in self._prebuilt:
-                        if compiled and path in self._programs:
-                            leftovers.omitted.add(path)
+                    if (compiled or path in self._programs) and self._is_left_over(path):
+                        modified = STALE_NS
+                        if not compiled:
+                            leftovers.scripts.append(path)
+                        elif path in self._programs:
+                            leftovers.programs.add(path)
                             continue
-                        if compiled or path in self._programs:
-                            leftovers.aged[path], modified = compiled, STALE_NS
+                        else:
+                            leftovers.compiled.append(path)
+                            if not with_compiled:
+                                continue
                     mode = found.st_mode & 0o777 | 0o600
                     await session.tell("append", path, data, mode, modified)
                     while data := stream.read(MEGABYTE):
                         await session.tell("append", path, data, mode, modified)
         return leftovers
 
+    def _is_left_over(self, path: str) -> bool:
+        supplied = any(path == each or fnmatchcase(path, each) for each in self._prebuilt)
+        return self._builds and not supplied
+
     def _walk(self, source: Path, history: bool) -> Iterator[tuple[str, os.stat_result]]:
-        """Parents first. Links are never followed."""
+        """Yield every entry, parents first. Links are never followed."""
         waiting = [""]
         while waiting:
             prefix = waiting.pop()
@@ -79,7 +120,7 @@ class Copier:
             for entry in entries:
                 path = prefix + entry.name
                 private = ".git" in path.split("/") and not (history and _HISTORY.fullmatch(path))
-                if private or path in self._outputs:
+                if private or path in self._skipped:
                     continue
                 yield path, entry.stat(follow_symlinks=False)
                 if entry.is_dir(follow_symlinks=False):

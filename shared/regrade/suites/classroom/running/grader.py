@@ -11,12 +11,13 @@ from pathlib import Path
 from regrade.errors import UsageError
 from regrade.host.processes import MAX_OUTPUT_BYTES, MEGABYTE, Ran, Session
 from regrade.suites.classroom import matching
-from regrade.suites.classroom.marks import NO_FOLDER, Check, Marks
+from regrade.suites.classroom.marks import Check, Marks
 from regrade.suites.classroom.project import Case, Project, total
-from regrade.suites.classroom.running.copying import Copier
+from regrade.suites.classroom.running.copying import Copier, Leftovers
 from regrade.suites.classroom.running.faults import fault
 from regrade.suites.classroom.running.workspace import Workspace
 
+END_CHARS = 50_000
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 BUILDS = {
     "make": (["make"], "Program did not make successfully"),
@@ -36,7 +37,7 @@ _GIT = re.compile(rb"\bgit\b")
 
 
 def check_tools(project: Project) -> None:
-    """A tool that this machine lacks would give everyone zero."""
+    """Refuse a project that needs a tool which this machine lacks: everyone would get zero."""
     for program in project.tools():
         if not shutil.which(program):
             raise UsageError(f"{project.file} needs {program}, which is not installed.")
@@ -55,53 +56,101 @@ class Grader:
         scripts = [Path(word) for word in words if word.startswith(f"{project.folder}/")]
         self._uses_git = bool(_GIT.search(" ".join(words).encode())) or _mention_git(scripts)
 
-    async def grade(
+    async def grade(self, repository: Path) -> Marks:
+        """Mark what the sources earn. Compiled files that would earn more are an obstacle."""
+        marks, leftovers = await self._attempt(repository, with_compiled=False)
+        if leftovers.compiled and not marks.perfect:
+            helped, _ = await self._attempt(repository, with_compiled=True)
+            if helped.score > marks.score:
+                marks.obstacle = (
+                    f"It needs compiled files that no build made ({_some(leftovers.compiled)});"
+                    " name any that you supplied in prebuilt under [project]."
+                )
+            marks.obstacle = marks.obstacle or helped.obstacle
+        return marks
+
+    async def try_out(
         self, repository: Path, on_check: Callable[[Check], None] = lambda check: None
     ) -> Marks:
+        """Test the user's own work once, with the compiled files that it has."""
+        marks, _ = await self._attempt(repository, with_compiled=True, on_check=on_check)
+        return marks
+
+    async def _attempt(
+        self,
+        repository: Path,
+        *,
+        with_compiled: bool,
+        on_check: Callable[[Check], None] = lambda check: None,
+    ) -> tuple[Marks, Leftovers]:
+        marks = Marks(0, self._project.available)
         folder = repository / self._options.subdir
         if not folder.is_dir():
             shown = Path(repository.name, self._options.subdir)
-            return Marks(0, self._project.available, absent=f"{NO_FOLDER} ./{shown} does not exist")
+            marks.absent = f"Local repo ./{shown} does not exist"
+            return marks, Leftovers()
         makefiles = [folder / name for name in MAKEFILES if (folder / name).is_file()]
-        checks = []
-        async with self._workspace.session(repository.name or "repository") as session:
+        listing = self._copier.listing(repository, self._uses_git or _mention_git(makefiles))
+        async with self._workspace.session(listing) as session:
             await session.tell("limit_files", self._disk_bytes // 2)
-            history = self._uses_git or _mention_git(makefiles)
-            leftovers = await self._copier.copy(repository, session, history)
-            if build_error := await self._build(session, bool(makefiles)):
-                await self._discard_leftovers(session, leftovers.aged)
+            leftovers = await self._copier.copy(listing, session, with_compiled)
+            marks.build_error, build_output = await self._build(session, bool(makefiles))
+            if marks.build_error:
+                await self._discard(session, leftovers)
+            await self._compile_go_tests(session)
+            outputs = [build_output]
             for test in self._project.tests:
-                checks.append(await self._check(session, test, leftovers.omitted))
-                on_check(checks[-1])
-            if session.machine_ran_short and not all(check.passed for check in checks):
-                raise fault("The machine ran out of memory; try a smaller -j or memory_mb.")
-        score = total([check.score for check in checks])
-        return Marks(score, self._project.available, checks, build_error)
+                check, output = await self._check(session, test, leftovers.programs)
+                marks.checks.append(check)
+                on_check(check)
+                if not check.passed:
+                    outputs.append(_ends(output))
+            if not marks.perfect:
+                if session.machine_ran_short:
+                    raise fault("The machine ran out of memory; try a smaller -j or memory_mb.")
+                marks.obstacle = self._workspace.obstacle(session, listing, outputs)
+        marks.score = total([check.score for check in marks.checks])
+        return marks, leftovers
 
-    async def _build(self, session: Session, has_makefile: bool) -> str:
+    async def _build(self, session: Session, has_makefile: bool) -> tuple[str, str]:
+        """Build the project. Return why that failed, if it did, and what it printed."""
         options = self._options
         if options.build == "none":
-            return ""
+            return "", ""
         if options.build == "make" and not has_makefile:
-            return f"Makefile not found: {self._project.inside('Makefile')}"
+            return f"Makefile not found: {self._project.inside('Makefile')}", ""
         command, failure = BUILDS[options.build]
         ran = await session.run(command, options.subdir, options.build_timeout)
-        if ran.ending == "ended" and not ran.code:
-            return ""
         output = ran.output.decode(errors="replace")
-        self._rule_out_obstacles(output)
-        if "No space left on device" in output:
+        if ran.ending == "ended" and not ran.code:
+            return "", _ends(output)
+        if os.strerror(errno.ENOSPC).lower() in output.lower():
             raise fault("The build ran out of disk space; see disk_mb under [Sandbox].")
         if ran.ending in STOPPED:
             failure = f"Build {STOPPED[ran.ending]}"
         # The error that ends a build comes last, after any number of warnings.
-        cut = "[...]\n" if len(output) > matching.EXCERPT_CHARS else ""
-        return f"{failure}\n{cut}{output[-matching.EXCERPT_CHARS :]}".strip()
+        shown = output[-matching.EXCERPT_CHARS :]
+        if shown != output:
+            shown = f"[...]\n{shown}"
+        return f"{failure}\n{shown}".strip(), _ends(output)
 
-    async def _discard_leftovers(self, session: Session, aged: dict[str, bool]) -> None:
-        """After a failed build, only what it made, or was never meant to make, may be run."""
-        for path, compiled in aged.items():
-            if compiled or await self._is_made(session, path):
+    async def _compile_go_tests(self, session: Session) -> None:
+        """Fill Go's build cache, which starts empty, on the build's time and not on a test's."""
+        commands = {}
+        for test in self._project.tests:
+            if test.input[:2] in (["go", "test"], ["go", "run"]):
+                commands[test.input[1], "-race" in test.input] = test.input
+        for go, action, *rest in commands.values():
+            # `true` is run in place of the program that is built.
+            command = [go, action, "-exec=true", *rest]
+            await session.run(command, self._options.subdir, self._options.build_timeout)
+
+    async def _discard(self, session: Session, leftovers: Leftovers) -> None:
+        """After a failed build, keep only what it made, or was never meant to make."""
+        for path in leftovers.compiled:
+            await session.tell("discard_if_stale", path)
+        for path in leftovers.scripts:
+            if await self._is_made(session, path):
                 await session.tell("discard_if_stale", path)
 
     async def _is_made(self, session: Session, path: str) -> bool:
@@ -111,7 +160,8 @@ class Grader:
         question = ["make", "-qB", "--", os.path.relpath(path, options.subdir or ".")]
         return (await session.run(question, options.subdir, options.build_timeout)).code == 1
 
-    async def _check(self, session: Session, test: Case, omitted: set[str]) -> Check:
+    async def _check(self, session: Session, test: Case, omitted: set[str]) -> tuple[Check, str]:
+        """Run one test. Return how it went, and what it printed."""
         file = "" if test.output == "stdout" else test.output
         ran = await session.run(
             test.input,
@@ -122,7 +172,8 @@ class Grader:
             limit=MAX_OUTPUT_BYTES + 2 * len(test.expected.encode()),
         )
         error = _error(ran, file)
-        if error == UNSTARTED[errno.ENOENT] and self._project.inside(test.input[0]) in omitted:
+        not_found = ran.ending == "unstarted" and ran.code == errno.ENOENT
+        if not_found and self._project.inside(test.input[0]) in omitted:
             error = "Program not built (the copy in the repository is not run)"
         try:
             text = ran.output.decode()
@@ -131,19 +182,26 @@ class Grader:
             error = error or "Output contains non-printable characters"
         if file:
             text = re.sub(r"\r\n?", "\n", text)
+        text = matching.actual_text(text, self._options)
         expected = matching.lines(test.expected, test.case_sensitive)
-        actual = matching.lines(matching.actual_text(text, self._options), test.case_sensitive)
+        actual = matching.lines(text, test.case_sensitive)
         passed = not error and actual == expected
         check = Check(test.name, test.rubric, passed, shlex.join(test.input), error)
-        if not passed:
-            self._rule_out_obstacles(text)
         if self._keep_output or not passed:
             check.expected, check.actual = matching.excerpts(expected, actual)
-        return check
+        return check, text
 
-    def _rule_out_obstacles(self, output: str) -> None:
-        if obstacle := self._workspace.obstacle(output):
-            raise fault(obstacle)
+
+def _ends(output: str) -> str:
+    """Keep the two ends of a long output, where a program says what it lacks."""
+    if len(output) <= 2 * END_CHARS:
+        return output
+    return f"{output[:END_CHARS]}\n{output[-END_CHARS:]}"
+
+
+def _some(paths: list[str]) -> str:
+    shown = ", ".join(sorted(paths)[:5])
+    return f"{shown}, ..." if len(paths) > 5 else shown
 
 
 def _error(ran: Ran, file: str) -> str:
@@ -155,6 +213,6 @@ def _error(ran: Ran, file: str) -> str:
 
 
 def _mention_git(paths: list[Path]) -> bool:
-    """History is copied only where it is used, as it is most of a small repository."""
+    """Say whether history must be copied, which is most of a small repository."""
     small = (path for path in paths if path.is_file() and 0 < path.stat().st_size < MEGABYTE)
     return any(_GIT.search(path.read_bytes()) for path in small)

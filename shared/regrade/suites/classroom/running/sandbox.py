@@ -1,7 +1,6 @@
 """One sandbox for each repository: what a project shows in it, and what it keeps back."""
 
 import os
-import re
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,34 +11,30 @@ from regrade.host.sandbox import Sandbox
 from regrade.inputs.paths import absolute
 from regrade.suites.classroom.config import SandboxSection
 from regrade.suites.classroom.project import Project
+from regrade.suites.classroom.running import toolchains
+from regrade.suites.classroom.running.copying import Listing
+from regrade.suites.classroom.running.dependencies import Fetcher, manifests
+from regrade.suites.classroom.running.obstacles import MOUNT_IT, Obstacles
 from regrade.suites.classroom.running.workspace import Workspace
-
-MOUNT_IT = "add it to mounts under [Sandbox] in config.toml"
-
-_NOT_FOUND = re.compile(r"(?:^|: )([\w/.+-]{1,200}): (?:(?:command )?not found|No such file)", re.M)
-_NO_NETWORK = re.compile(
-    r"disabled by GOPROXY=off|Temporary failure in name resolution|Could not resolve host"
-    r"|dial tcp: lookup \S{1,253} on |java\.net\.UnknownHostException|Network is unreachable"
-)
 
 
 class SandboxedWorkspace(Workspace):
-    def __init__(self, limits: SandboxSection, project: Project, private: Iterable[Path]) -> None:
+    def __init__(
+        self, limits: SandboxSection, project: Project, class_folder: Path, private: Iterable[Path]
+    ) -> None:
         super().__init__(limits)
-        self._project = project
+        self._project, self._class_folder = project, class_folder
+        self._private = [*private, *_answer_files(project)]
         chosen = [absolute(path) for path in limits.mounts]
         for path in chosen:
             if not path.exists():
                 raise UsageError(f"[Sandbox] mounts: {path} does not exist")
-        self._sandbox = Sandbox(
-            show=[*_files_for_tests(project), *chosen],
-            hide=[*private, *_answer_files(project)],
-            variables=limits.env,
-            network=limits.network,
-            disk_mb=limits.disk_mb,
-        )
+        self._toolchains = [*toolchains.installations(), *chosen]
+        self._fetcher = Fetcher(limits, self._make_sandbox)
+        self._fetch_problems: dict[Path, str] = {}
+        self._sandbox = self._students_sandbox()
         if project.folder in self._sandbox.mounts.hidden:
-            raise UsageError(f"Run grade class outside {project.folder}, which students can read.")
+            raise UsageError(f"Run grade outside {project.folder}, which students can read.")
 
     def check(self) -> None:
         self._sandbox.check("students' code")
@@ -47,30 +42,54 @@ class SandboxedWorkspace(Workspace):
             if path := self._sandbox.withheld(program):
                 raise UsageError(f"The sandbox does not show {path}; {MOUNT_IT}.")
         for word in self._project.words:
-            if word.startswith("/") and not word.startswith("/proc/") and self._hides_file(word):
+            is_file = word.startswith("/") and os.path.isfile(word)  # noqa: PTH113
+            if is_file and not self._sandbox.has(absolute(word)):
                 raise UsageError(f"A test names {word}, which the sandbox hides; {MOUNT_IT}.")
 
+    def shows(self, path: Path) -> bool:
+        return self._sandbox.mounts.shows(path)
+
     @asynccontextmanager
-    async def session(self, name: str) -> AsyncIterator[Session]:
-        async with self._sandbox.session(f"/student/{name}", self.limits.memory_mb) as session:
+    async def session(self, listing: Listing) -> AsyncIterator[Session]:
+        seconds = self._project.options.build_timeout
+        self._fetch_problems[listing.root] = await self._fetcher.fetch(listing, seconds)
+        if self._fetcher.caches:
+            self._sandbox = self._students_sandbox()
+        sandbox = self._sandbox
+        async with sandbox.session(f"/student/{listing.name}", self.limits.memory_mb) as session:
+            await toolchains.furnish_for_java(session, sandbox)
+            if manifests(listing, "Cargo.toml"):
+                await toolchains.furnish_for_cargo(session, sandbox)
             yield session
 
-    def obstacle(self, output: str) -> str:
-        for program in list(dict.fromkeys(_NOT_FOUND.findall(output)))[:10]:
-            if path := self._sandbox.withheld(program):
-                return f"It needs {path}, which the sandbox does not show; {MOUNT_IT}."
-        beside_tests = re.escape(f"{self._project.folder}/../") + r"[\w/.+-]{1,200}"
-        for name in re.findall(beside_tests, output)[:10]:
-            if self._hides_file(name):
-                return f"It needs {name}, which the sandbox does not show; {MOUNT_IT}."
-        if not self.limits.network and _NO_NETWORK.search(output):
-            return "It needs the network, which the sandbox shuts off; see network under [Sandbox]."
-        if "Read-only file system" in output and str(self._project.folder) in output:
-            return "It writes in the tests folder, which is read-only in the sandbox."
-        return ""
+    def obstacle(self, session: Session, listing: Listing, outputs: list[str]) -> str:
+        obstacles = Obstacles(self._sandbox, self._project, self._class_folder, self._private)
+        for output in outputs:
+            if found := obstacles.in_output(output, self._fetch_problems[listing.root]):
+                return found
+        if self.limits.network:
+            return ""
+        return obstacles.on_network(session.network_misses(), outputs, listing)
 
-    def _hides_file(self, name: str) -> bool:
-        return os.path.isfile(name) and not self._sandbox.mounts.shows(absolute(name))  # noqa: PTH113
+    def _students_sandbox(self) -> Sandbox:
+        show = [*_files_for_tests(self._project), *self._fetcher.caches]
+        sandbox = self._make_sandbox(network=self.limits.network, show=show)
+        sandbox.env |= self._fetcher.variables
+        return sandbox
+
+    def _make_sandbox(
+        self, *, network: bool, show: Iterable[Path], write: Iterable[Path] = ()
+    ) -> Sandbox:
+        sandbox = Sandbox(
+            show=[*self._toolchains, *show],
+            write=write,
+            hide=[self._class_folder, *self._private],
+            variables=[*toolchains.VARIABLES, *self.limits.env],
+            network=network,
+            disk_mb=self.limits.disk_mb,
+        )
+        sandbox.env |= toolchains.QUIET
+        return sandbox
 
 
 def _files_for_tests(project: Project) -> Iterator[Path]:

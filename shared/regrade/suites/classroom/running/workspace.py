@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from regrade.host.processes import Session, open_session
 from regrade.suites.classroom.config import SandboxSection
+from regrade.suites.classroom.running.copying import Listing
 
 
 class Workspace:
@@ -17,15 +18,19 @@ class Workspace:
     def check(self) -> None:
         """Refuse now what would otherwise fail for every student."""
 
+    def shows(self, path: Path) -> bool:
+        """Say whether students' code can read the path."""
+        return True
+
     @asynccontextmanager
-    async def session(self, name: str) -> AsyncIterator[Session]:
-        """Open a session in a new, empty folder of that name."""
+    async def session(self, listing: Listing) -> AsyncIterator[Session]:
+        """Open a session in a new, empty folder that has the repository's name."""
         with TemporaryDirectory(prefix="grade-", ignore_cleanup_errors=True) as parent:
-            folder = Path(parent, name)
+            folder = Path(parent, listing.name)
             folder.mkdir()
             async with open_session([], folder, os.environ, self.limits.memory_mb) as session:
                 yield session
 
-    def obstacle(self, output: str) -> str:
-        """What a failed command's output shows that this workspace withheld, if anything."""
+    def obstacle(self, session: Session, listing: Listing, outputs: list[str]) -> str:
+        """Say what this workspace withheld from the commands that printed these, if anything."""
         return ""

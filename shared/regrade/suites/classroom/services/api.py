@@ -57,7 +57,7 @@ class Api:
         headers: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Response:
-        """`path` may be a whole URL that the API gave."""
+        """Send one request with the token. `path` may be a whole URL that the API gave."""
         url = self._endpoint.url + path if path.startswith("/") else path
         if not self.owns(url):
             raise self.error(f"gave a link to another host, {urlsplit(url).hostname}")

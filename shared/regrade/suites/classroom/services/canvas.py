@@ -61,7 +61,7 @@ class _Submission(Struct):
 
 
 def _throttled(response: Response) -> Retry | None:
-    """A throttled request was not carried out, so even a PUT may be sent again."""
+    """Retry a throttled request. It was not carried out, so even a PUT may be sent again."""
     if response.status == 403 and b"Rate Limit Exceeded" in response.body:
         return Retry()
     return standard_retry(response) if response.status == 429 else None
@@ -96,13 +96,21 @@ class Canvas:
         for student, grade in grades.items():
             given = sorted(logins.get(student.casefold(), ()))
             if grade.score is None:
-                yield Delivery(student, "failed", None, grade.comment)
+                yield Delivery(student, "failed", None, grade.comment + self._standing(given))
             elif problem := self._mismatch(given, claims):
                 yield Delivery(student, "unmatched", grade.score, problem)
             else:
                 user = self._users[given[0]]
                 status, detail = await self._deliver(user, grade.score, grade.comment, dry_run)
                 yield Delivery(student, status, grade.score, detail)
+
+    def _standing(self, logins: list[str]) -> str:
+        """Point out an earlier score that a student who was not graded would keep."""
+        for login in logins:
+            submission = self._submissions.get(self._users.get(login, -1))
+            if submission and submission.given is not None:
+                return f" Canvas still has {submission.given:g}."
+        return ""
 
     def _mismatch(self, logins: list[str], claims: Counter[str]) -> str:
         if not logins:
@@ -131,7 +139,7 @@ class Canvas:
         return "uploaded", was
 
     async def _put(self, user: int, score: float, comment: str) -> None:
-        """Each PUT adds a comment, so one whose fate is unknown is looked up, not just repeated."""
+        """Send a score. Each PUT adds a comment, so one of unknown fate is looked up first."""
         path = f"{self._path}/{user}"
         text = comment.replace("\0", "")
         form = urlencode({"submission[posted_grade]": score, "comment[text_comment]": text})

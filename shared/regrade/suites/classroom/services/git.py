@@ -1,44 +1,76 @@
 """Clones and updates students' repositories with the user's own git and credentials."""
 
 import re
+import secrets
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from regrade.host.files import private_folder
 from regrade.host.git import GitError, git, head
 from regrade.suites.classroom.config import GitSection
 from regrade.suites.classroom.roster import Repository
 
+TOO_LATE = "No commits in date range"
+
+_UPSTREAM = "refs/remotes/origin/"
 _NO_REMOTE = re.compile(r"repository (?:'.*' )?not found|not appear to be a git repository", re.I)
 
 
-def expect_clone(repository: Repository, parent: Path) -> None:
-    """Called for the whole class first, so that after Ctrl-C nobody looks absent."""
+def expect_clone(repository: Repository, parent: Path, before: datetime | None) -> None:
+    """Note that a clone is due, so that after Ctrl-C nobody is graded as absent or out of date."""
     if not (parent / repository.folder).exists():
         repository.failed_clone(parent).write_text("The clone did not finish.\n")
+    elif before:
+        repository.failed_move(parent).write_text(f"It was not moved to {before}.\n")
 
 
 def clone(repository: Repository, parent: Path, source: GitSection, before: datetime | None) -> str:
-    """The folder appears only when it is whole, and at the right commit."""
+    """Give a student a folder at the last commit before a date, or at the tip. Say how it went."""
     folder = parent / repository.folder
-    note = repository.failed_clone(parent)
-    if folder.exists():
-        note.unlink(missing_ok=True)
-        return "Already exists" + (", and was not moved to that date" if before else "")
+    if not folder.exists():
+        said = _clone_anew(repository, parent, source, before)
+    elif before:
+        said = _move(folder, before)
+    else:
+        said = "Already exists"
+    repository.failed_clone(parent).unlink(missing_ok=True)
+    repository.failed_move(parent).unlink(missing_ok=True)
+    return said
+
+
+def _clone_anew(
+    repository: Repository, parent: Path, source: GitSection, before: datetime | None
+) -> str:
+    """Clone aside, so that the folder appears only when it is whole and at the right commit."""
     try:
         with TemporaryDirectory(prefix=".clone-", dir=parent) as scratch:
-            draft = Path(scratch, repository.folder)
+            draft = private_folder(Path(scratch, repository.folder))
             git(parent, "clone", "--quiet", "--", _remote(repository, source), str(draft))
             said = _rewind(draft, before) if before else "Cloned"
-            if said:
-                draft.rename(folder)
+            if not said:
+                return TOO_LATE
+            draft.rename(parent / repository.folder)
+            return said
     except GitError as error:
-        if not _NO_REMOTE.search(str(error)):
-            note.write_text(f"{error}\n")
-            raise
-        said = "No remote repo"
-    note.unlink(missing_ok=True)
-    return said or "No commits in date range"
+        if _NO_REMOTE.search(str(error)):
+            return "No remote repo"
+        repository.failed_clone(parent).write_text(f"{error}\n")
+        raise
+
+
+def _move(folder: Path, before: datetime) -> str:
+    """Bring a folder that exists to where a new clone would be, and lose nothing in it."""
+    if not (folder / ".git").exists():
+        raise GitError("It is not a git repository, so it cannot be moved to that date.")
+    if git(folder, "status", "--porcelain", "--untracked-files=no"):
+        raise GitError("It has uncommitted changes, so it was not moved to that date.")
+    _fetch(folder)
+    if said := _rewind(folder, before):
+        return said
+    aside = folder.with_name(f"{folder.name}.too-late-{secrets.token_hex(3)}")
+    folder.rename(aside)
+    return f"{TOO_LATE}; the folder is now {aside.name}"
 
 
 def _remote(repository: Repository, source: GitSection) -> str:
@@ -51,11 +83,12 @@ def _remote(repository: Repository, source: GitSection) -> str:
 
 
 def _rewind(folder: Path, before: datetime) -> str:
-    if not git(folder, "for-each-ref", "--count=1"):
+    """Check out the default branch's last commit before a date, and describe it, if it has one."""
+    branch = _default_branch(folder)
+    if not branch:
         return ""
-    branch = git(folder, "symbolic-ref", "--short", "HEAD")
-    limit = f"--min-age={int(before.timestamp())}"
-    found = git(folder, "log", "-1", "--first-parent", limit, "--format=%H %h %ct", "HEAD", "--")
+    limit, tip = f"--min-age={int(before.timestamp())}", _UPSTREAM + branch
+    found = git(folder, "log", "-1", "--first-parent", limit, "--format=%H %h %ct", tip, "--")
     if not found:
         return ""
     commit, short, seconds = found.split()[-3:]
@@ -64,15 +97,29 @@ def _rewind(folder: Path, before: datetime) -> str:
 
 
 def pull(folder: Path) -> str:
-    """Back to the tip of the default branch."""
+    """Move a folder to the tip of the default branch, and say how it went."""
     if not (folder / ".git").exists():
         return "No local repo"
-    git(folder, "fetch", "--quiet", "origin")
-    if not git(folder, "for-each-ref", "--count=1", "refs/remotes/origin"):
+    _fetch(folder)
+    branch = _default_branch(folder)
+    if not branch:
         return "No branches in repo"
-    git(folder, "remote", "set-head", "origin", "--auto")
-    upstream = git(folder, "symbolic-ref", "refs/remotes/origin/HEAD")
-    branch = upstream.removeprefix("refs/remotes/origin/")
     git(folder, "switch", "--quiet", "--", branch)
-    git(folder, "merge", "--quiet", "--ff-only", upstream)
+    git(folder, "merge", "--quiet", "--ff-only", _UPSTREAM + branch)
     return f"branch: {branch}, hash: {head(folder)}"
+
+
+def _fetch(folder: Path) -> None:
+    git(folder, "fetch", "--quiet", "origin")
+    if _has_branches(folder):
+        git(folder, "remote", "set-head", "origin", "--auto")
+
+
+def _default_branch(folder: Path) -> str:
+    if not _has_branches(folder):
+        return ""
+    return git(folder, "symbolic-ref", f"{_UPSTREAM}HEAD").removeprefix(_UPSTREAM)
+
+
+def _has_branches(folder: Path) -> bool:
+    return bool(git(folder, "for-each-ref", "--count=1", _UPSTREAM))

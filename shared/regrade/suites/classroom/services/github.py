@@ -78,7 +78,7 @@ class _GithubApi(Api):
     """A limit is the token's, so every student's requests wait for it."""
 
     async def send(self, method: str, path: str, *rest: Any, **options: Any) -> Response:
-        """Waits out a rate limit, which can take up to an hour, and follows a renaming."""
+        """Send a request, waiting out a rate limit for up to an hour and following a renaming."""
         for attempt in range(THROTTLED_ATTEMPTS):
             await asyncio.sleep(self._quiet_until - time.monotonic())
             response = await super().send(method, path, None, HEADERS, **options)
@@ -139,7 +139,7 @@ class Actions:
         return Marks(0, self._available, absent="No artifacts found")
 
     async def _latest(self, repository: _Repository) -> tuple[int, list[_Artifact]]:
-        """The default branch's latest run that left a result, with what it left, newest first."""
+        """Find the default branch's latest run that left a result, and its artifacts."""
         pages = self._api.pages(f"{repository.url}/actions/artifacts?per_page=100", _Artifacts)
         own = [
             (run.id, artifact)
