@@ -15,6 +15,7 @@ ENTRY_POINTS = "regrade.wires"
 BUNDLED = {
     "legacy": "regrade.suites.replay.wires.legacy:LegacyWire",
     "mued": "regrade.suites.replay.wires.mued:MuedWire",
+    "template": "regrade.suites.replay.wires.template:TemplateWire",
 }
 
 

@@ -6,6 +6,9 @@ from regrade.engine.http import Response
 from regrade.inputs import jsontext
 from regrade.suites.replay.marking import Marking
 
+MISSING_FIELD = "Missing API Field"
+MAX_POINTS = 1e15
+
 
 def exception_in(response: Response) -> Marking:
     """The exception in a reply whose status is not 200, or else a `TargetError`."""

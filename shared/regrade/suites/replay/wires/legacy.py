@@ -5,9 +5,7 @@ from typing import Any
 from regrade.engine.http import JSON_HEADERS, Response
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
-from regrade.suites.replay.wires.errors import exception_in, function_error
-
-MISSING_FIELD = "Missing API Field"
+from regrade.suites.replay.wires.errors import MISSING_FIELD, exception_in, function_error
 
 
 class LegacyWire:

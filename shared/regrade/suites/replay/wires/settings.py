@@ -6,15 +6,33 @@ from typing import Annotated, Any
 
 from regrade.engine.settings import about
 from regrade.engine.suite import Order
+from regrade.errors import UsageError
 from regrade.suites.replay.sources.settings import SourceFlags, SourceSettings
+
+_TWO_FORMATS = "api_mode and wire each name the grader's format; give one"
 
 
 class WireSettings(SourceSettings, kw_only=True):
     api_mode: Annotated[
         str, about("the grader's format: legacy or mued", expects="legacy or mued")
     ] = "legacy"
+    wire: Annotated[
+        dict[str, Any] | None,
+        about(
+            "any other format: a body, and the paths of the mark, feedback and error in the reply;"
+            " usually the [wire] table of regrade.toml",
+            metavar="JSON",
+        ),
+    ] = None
     mued_schemas: dict[str, Any] | None = None
     """What `--mued_schema_path` held, so that any worker validates alike."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.wire is not None:
+            if self.api_mode not in ("legacy", "template"):
+                raise ValueError(_TWO_FORMATS)
+            self.api_mode = "template"
 
 
 class WireFlags(SourceFlags, kw_only=True):
@@ -30,6 +48,9 @@ class WireFlags(SourceFlags, kw_only=True):
 def read_wire_flags(order: Order) -> dict[str, Any]:
     """The settings that `WireFlags` stand for."""
     flags: WireFlags = order.flags
+    # The settings themselves cannot tell a legacy that was asked for from the default.
+    if order.values.get("wire") is not None and order.values.get("api_mode") == "legacy":
+        raise UsageError(_TWO_FORMATS)
     bundle = flags.mued_schema_path or os.environ.get("MUED_SCHEMA_PATH")
     if order.values.get("api_mode") != "mued" or not bundle:
         return {}
