@@ -20,8 +20,10 @@ from regrade.cloud.client import Cloud
 from regrade.cloud.protocol import RunState
 from regrade.engine.access import Access
 from regrade.engine.model import Result
+from regrade.engine.run import Conclusion
+from regrade.engine.start import new_run
 from regrade.engine.suite import Suite
-from regrade.engine.view import counted_results
+from regrade.engine.view import RunView, counted_results
 from regrade.errors import RegradeError, UsageError
 from regrade.host.signals import sigterm_as_ctrl_c
 from regrade.reports import data
@@ -37,21 +39,28 @@ def start(suite: Suite[Any], access: Access, run_id: str | None, options: Option
     """Start a run in the cloud, and wait for its end."""
     if options.sample:
         raise UsageError("sample: a cloud run draws its own")
+    run_id, body = start_request(suite, access, run_id, bool(options.use_ceiling))
+    return _see_through(suite, run_id, lambda cloud: cloud.start(body), options)
+
+
+def start_request(
+    suite: Suite[Any], access: Access, run_id: str | None, use_ceiling: bool
+) -> tuple[str, dict[str, Any]]:
+    """The id that a new run will have, and the body that asks for it."""
     # start checks this too, but a key should not even leave this machine.
     policy.check_headers(access)
     body = {
         **msgspec.to_builtins(suite.settings),
         **protocol.endpoint_keys(access),
         "suite": suite.name,
-        "use_ceiling": bool(options.use_ceiling),
+        "use_ceiling": use_ceiling,
     }
     if run_id:
-        body["run_id"] = run_id
-    else:
-        # Makes a retry harmless, and tells us the id while start is still sampling.
-        body["idempotency_key"] = key = secrets.token_hex(16)
-        run_id = protocol.run_id_for(key, body)
-    return _see_through(suite, run_id, lambda cloud: cloud.start(body), options)
+        return run_id, {**body, "run_id": run_id}
+    # Makes a retry harmless, and tells us the id while start is still sampling.
+    key = secrets.token_hex(16)
+    body["idempotency_key"] = key
+    return protocol.run_id_for(key, body), body
 
 
 def resume(suite: Suite[Any], run_id: str, access: Access, options: Options) -> RunResult:
@@ -75,7 +84,7 @@ def _see_through(
             state = _follow(cloud, cloud.cancel(run_id), options.watcher)
         except UsageError as error:
             raise RegradeError(f"Interrupted, and the run was not cancelled: {error}") from None
-    report = _report(cloud, state)
+    report = _report(cloud, state, suite, options)
     if options.report_folder:
         report["caveats"] += _download(cloud, state.run_id, options.report_folder)
 
@@ -105,12 +114,12 @@ def _follow(cloud: Cloud, state: RunState, watcher: Watcher) -> RunState:
     return state
 
 
-def _report(cloud: Cloud, state: RunState) -> dict[str, Any]:
+def _report(cloud: Cloud, state: RunState, suite: Suite[Any], options: Options) -> dict[str, Any]:
     try:
-        content = b"".join(cloud.report(state.run_id, data.FILE_NAME))
-        report = msgspec.json.decode(content, type=dict[str, Any])
-    except msgspec.DecodeError:
-        raise RegradeError("cloud: the reply is not from regrade's start function") from None
+        report = cloud.report_data(state.run_id)
+    except RegradeError as error:
+        report = _totals_only(state, suite, options)
+        report["caveats"] = [f"Only the totals came here; the reports are in the bucket. {error}"]
     if (report.get("verdict"), report.get("exit_code")) != (state.verdict, state.exit_code):
         raise RegradeError(f"The report of run {state.run_id} is of another attempt.")
     if not report["complete"]:
@@ -120,6 +129,17 @@ def _report(cloud: Cloud, state: RunState) -> dict[str, Any]:
         report["next_command"] = f"GCP_PROJECT_ID={state.project} {report['next_command']}"
     links = {"firestore_doc_id": state.run_id, "firestore_link": state.links["console"]}
     return {**report, **links, "reports": state.reports}
+
+
+def _totals_only(state: RunState, suite: Suite[Any], options: Options) -> dict[str, Any]:
+    """The report of a finished run, as far as its state tells it."""
+    assert state.verdict and state.reason
+    not_run = (state.sampled or 0) - state.progress.records
+    conclusion = Conclusion(state.progress, not_run, state.verdict, state.reason)
+    run = new_run(suite, {}, state.run_id)
+    run.status = state.status
+    no_outcomes = options.workspace(may_leave_machine=False)
+    return data.report_data(RunView(run, conclusion, suite, no_outcomes))
 
 
 def _download(cloud: Cloud, run_id: str, folder: Path) -> list[str]:

@@ -16,6 +16,7 @@ from regrade.engine.network import is_loopback
 from regrade.engine.run import Run
 from regrade.engine.settings import Settings
 from regrade.errors import RegradeError, TargetError, UsageError
+from regrade.reports import data
 
 T = TypeVar("T")
 
@@ -28,7 +29,9 @@ MAX_REPLY_BYTES = 1 << 30
 
 
 class Cloud:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, patience: Settings | None = None) -> None:
+        """`patience` replaces every call's own timeout and retries."""
+        self._patience = patience
         self._url = url.strip().rstrip("/")
         check_endpoint(Endpoint(self._url), "cloud")
         parts = urlsplit(self._url)
@@ -43,36 +46,41 @@ class Cloud:
             self._identity = Identity(self._url)
 
     def start(self, body: dict[str, Any]) -> RunState:
-        return _decoded(self._call("POST", "/", body, START), RunState)
+        return _decoded(self._call("POST", "/", body, START).body, RunState)
 
     def resume(self, run_id: str, body: dict[str, Any]) -> RunState:
-        return _decoded(self._call("POST", _path(run_id, "resume"), body, START), RunState)
+        return _decoded(self._call("POST", _path(run_id, "resume"), body, START).body, RunState)
 
     def state(self, run_id: str) -> RunState:
-        return _decoded(self._call("GET", _path(run_id), patience=FOLLOW), RunState)
+        return _decoded(self._call("GET", _path(run_id), patience=FOLLOW).body, RunState)
 
     def stored(self, run_id: str) -> Run:
-        return _decoded(self._call("GET", _path(run_id, "stored")), Run)
+        return _decoded(self._call("GET", _path(run_id, "stored")).body, Run)
 
     def cancel(self, run_id: str) -> RunState:
-        return _decoded(self._call("POST", _path(run_id, "cancel"), {}), RunState)
+        return _decoded(self._call("POST", _path(run_id, "cancel"), {}).body, RunState)
 
-    def delete(self, run_id: str) -> None:
-        self._call("DELETE", _path(run_id), patience=START)
+    def delete(self, run_id: str, unclosed: bool = False) -> None:
+        """With `unclosed`, also a run that has stopped but which the aggregator has not closed."""
+        query = "?unclosed=true" if unclosed else ""
+        self._call("DELETE", _path(run_id) + query, patience=START)
 
     def commits(self, run_id: str) -> Iterator[Commit]:
         """The run's outcomes, in order."""
         after = -1
         while True:
             path = f"{_path(run_id, 'commits')}?after={after}"
-            page = _decoded(self._call("GET", path, patience=FOLLOW), list[Commit])
+            page = _decoded(self._call("GET", path, patience=FOLLOW).body, list[Commit])
             if not page:
                 return
             yield from page
             after = page[-1].first
 
     def report_names(self, run_id: str) -> list[str]:
-        return _decoded(self._call("GET", _path(run_id, "reports")), list[str])
+        return _decoded(self._call("GET", _path(run_id, "reports")).body, list[str])
+
+    def report_data(self, run_id: str) -> dict[str, Any]:
+        return _decoded(b"".join(self.report(run_id, data.FILE_NAME)), dict[str, Any])
 
     def report(self, run_id: str, name: str) -> Iterator[bytes]:
         """A report in pieces, each of which fits in a function's reply."""
@@ -99,7 +107,7 @@ class Cloud:
             if self._identity:
                 headers["Authorization"] = f"Bearer {self._identity.token(renew)}"
             content = None if body is None else msgspec.json.encode(body)
-            async with Http(patience) as http:
+            async with Http(self._patience or patience) as http:
                 url = self._url + path
                 return await http.request(method, url, content, headers, max_bytes=MAX_REPLY_BYTES)
 
@@ -118,9 +126,9 @@ def _path(run_id: str, *rest: str) -> str:
     return "/".join(("/runs", quote(run_id, safe=""), *map(quote, rest)))
 
 
-def _decoded(response: Response, kind: type[T]) -> T:
+def _decoded(body: bytes, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(response.body, type=kind)
+        return msgspec.json.decode(body, type=kind)
     except msgspec.DecodeError:
         raise RegradeError("cloud: the reply is not from regrade's start function") from None
 

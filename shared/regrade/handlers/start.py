@@ -7,7 +7,13 @@ from typing import Any
 
 import msgspec
 from flask import Request, Response
-from werkzeug.exceptions import Conflict, HTTPException, NotFound, RequestEntityTooLarge
+from werkzeug.exceptions import (
+    Conflict,
+    HTTPException,
+    NotFound,
+    RequestedRangeNotSatisfiable,
+    RequestEntityTooLarge,
+)
 from werkzeug.routing import Map, Rule
 
 from regrade.app import deployed
@@ -92,7 +98,10 @@ def _resume(deployment: Deployment, request: Request, run_id: str) -> Response:
 
 
 def _delete(deployment: Deployment, request: Request, run_id: str) -> Response:
-    if not (run := _cloud_run(deployment, run_id)).finished:
+    run = _cloud_run(deployment, run_id)
+    # With a broken aggregator, no run ever finishes.
+    given_up = request.args.get("unclosed") == "true" and (run.stop or run.conclusion)
+    if not (run.finished or given_up):
         raise Conflict(f"Run {run_id} is still running; cancel it first.")
     engine.delete(deployment.services, run)
     log.event("run_deleted", run_id=run_id)
@@ -111,6 +120,8 @@ def _download(deployment: Deployment, request: Request, run_id: str, name: str) 
     with deployment.services.files.read(f"{run.folder}/{name}") as stream:
         size = stream.seek(0, io.SEEK_END)
         wanted = request.range.range_for_length(size) if request.range else None
+        if request.range and size and not wanted:
+            raise RequestedRangeNotSatisfiable(description=f"The report has {size:,} bytes.")
         start, end = wanted or (0, size)
         if end - start > MAX_REPLY_BYTES:
             raise RequestEntityTooLarge(f"The report has {size:,} bytes; ask for a Range of it.")
