@@ -10,7 +10,7 @@ from urllib.parse import quote
 from google.api_core.exceptions import AlreadyExists, FailedPrecondition, NotFound
 from google.cloud.firestore import FieldFilter, Query
 
-from regrade.backends.google.firestore import batches, ledgers, old_runs
+from regrade.backends.google.firestore import batches, ledgers, old_runs, trial
 from regrade.backends.google.firestore.batches import Batches, Owner
 from regrade.backends.google.firestore.database import Database
 from regrade.backends.google.firestore.run_document import fields_of, run_from, unpacked
@@ -79,12 +79,7 @@ class FirestoreStore:
     def runs(
         self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
     ) -> Iterator[Run]:
-        query = self._db.client.collection(RUNS)
-        if subject is not None:
-            query = query.where(filter=FieldFilter("eval_function_name", "==", subject))
-        if open_only:
-            query = query.where(filter=FieldFilter("finished", "==", False))
-        newest_first = query.order_by("timestamp", direction=Query.DESCENDING)
+        newest_first = self._query(subject, open_only)
         pages = self._db.pages(newest_first, min(limit or RUNS_PER_READ, RUNS_PER_READ))
         found = (self._run_in(snapshot) for page in pages for snapshot in page)
         return islice(filter(_unexpired, found), limit)
@@ -127,12 +122,25 @@ class FirestoreStore:
     ) -> None:
         ledgers.amend(self._db, kind, subject, put, drop)
 
+    def try_out(self, subject: str) -> None:
+        """Try a read, a write and a listing, once each, or raise a `TrialError`."""
+        absent = self._reference(f"absent-{secrets.token_hex(8)}")
+        trial.try_out(self._db, absent, self._query(subject))
+
     def link(self, run_id: str) -> str:
         database = "-default-" if self._db.name == "(default)" else quote(self._db.name)
         return (
             f"https://console.cloud.google.com/firestore/databases/{database}/data/panel/"
             f"{RUNS}/{quote(run_id)}?project={quote(self._db.project)}"
         )
+
+    def _query(self, subject: str | None, open_only: bool = False) -> Any:
+        query = self._db.client.collection(RUNS)
+        if subject is not None:
+            query = query.where(filter=FieldFilter("eval_function_name", "==", subject))
+        if open_only:
+            query = query.where(filter=FieldFilter("finished", "==", False))
+        return query.order_by("timestamp", direction=Query.DESCENDING)
 
     def _bodies(self, run_id: str, progress: Progress) -> Iterator[bytes]:
         """Each report reads the run again. While its counters stand still, that is not billed."""

@@ -1,0 +1,1 @@
+"""Checks that a replay's set-up works, in seconds and without changing it."""
