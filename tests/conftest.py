@@ -32,6 +32,7 @@ hypothesis.settings.load_profile("seeded")
 _USERS_OWN = ("DB_", "DATABASE_URL", "PG", "REGRADE_", "GCP_", "GOOGLE_", "OPENAI_", "GRADE_")
 _USERS_OWN += ("MAX_CONCURRENCY", "MAX_RETRY", "REQUEST_DELAY", "MUED_", "LOG_LEVEL", "GITHUB_")
 _USERS_OWN += ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")
+_USERS_OWN += ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 
 
 @pytest.fixture(autouse=True)

@@ -318,7 +318,7 @@ def test_the_original_grade_is_true_or_false_unless_it_is_partial():
     ("body", "message", "detail", "text"),
     [
         ({"title": "Internal"}, "Internal", "", "Internal"),
-        ({"title": "T", "message": "M", "details": {"at": 3}}, "M", {"at": 3}, '{"at": 3}'),
+        ({"title": "T", "message": "M", "details": {"at": 3}}, "M", {"at": 3}, 'M {"at": 3}'),
         ({"error": {"message": "M"}}, "M", "", "M"),
         ({"error": {"message": "M", "detail": "D"}}, "M", "D", "D"),
     ],

@@ -78,7 +78,8 @@ def read_ids(ids: Ids, from_csv: str | Path | None) -> GivenIds:
     """The ids that were typed, and those in a file's `submission_id` column."""
     given = GivenIds(dict.fromkeys(listed(ids), "--ids"), set())
     if from_csv:
-        for where, values in read_rows(Path(from_csv), ["submission_id"], ["run_id"]):
+        rows = read_rows(Path(from_csv), ["submission_id"], ["run_id"], ids_only=True)
+        for where, values in rows:
             submission, run = _cell(values.get("submission_id")), _cell(values.get("run_id"))
             if submission:
                 given.ids.setdefault(submission, where)

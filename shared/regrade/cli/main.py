@@ -79,6 +79,9 @@ def _may_give_a_verdict(argv: list[str]) -> bool:
         return False
     if argv[:1] == ["eval"] and "--list" in argv:
         return False
+    if argv[:1] == ["onehop"] and any(word.startswith("--tem") for word in argv):
+        # --template, however shortened.
+        return False
     return not argv or argv[0] in GATED or argv[0] not in COMMANDS
 
 
@@ -98,7 +101,7 @@ def _dispatch(argv: list[str]) -> int:
             load_env_file()
             start_logging()
     except UsageError:
-        if name not in GATED:
+        if not _may_give_a_verdict(argv):
             raise
         from regrade.cli.gated import reporting
 

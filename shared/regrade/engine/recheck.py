@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from regrade.engine import plan as plans
 from regrade.engine.access import Access
 from regrade.engine.http import Http
@@ -12,22 +14,27 @@ from regrade.engine.model import Job, Result
 from regrade.engine.run import Run
 from regrade.engine.services import Services
 from regrade.engine.suite import Suite
-from regrade.errors import RegradeError, UsageError
+from regrade.errors import RegradeError, StorageError, UsageError
 
 SPREAD = 20
 """This many requests are taken from across the run, and as many again that failed since."""
 NEWER_RUNS = 5
 MOST_AT_ONCE = 16
+KEPT_JOBS = "recheck.json"
 
 
 def check_same_target(services: Services, suite: Suite[Any], run: Run, access: Access) -> None:
     """Refuse if the target now answers a request of this run in another way."""
     if run.plan is None:
         return
-    earlier = _chosen(services, run)
-    if not earlier:
+    if run.status == "completed":
+        jobs = _kept_jobs(services, run)
+        earlier = {number: each for number, each in _answered(services, run) if number in jobs}
+    else:
+        earlier = _chosen(services, run)
+        jobs = plans.jobs_at(services.files, run, run.plan, earlier) if earlier else {}
+    if not jobs:
         return
-    jobs = plans.jobs_at(services.files, run, run.plan, earlier)
     http = Http(suite.settings, allowed_hosts=services.allowed_hosts)
     later = asyncio.run(_ask_again(suite, access, http, list(jobs.values())))
     if any(result.has("errored") for result in later):
@@ -46,6 +53,25 @@ def check_same_target(services: Services, suite: Suite[Any], run: Run, access: A
             f" {len(jobs):,} requests that it had answered, and two versions must not share one"
             " verdict. Start a new run."
         )
+
+
+def keep_jobs(services: Services, run: Run) -> None:
+    """Save a few answered jobs from the sample, so that a completed run can be rechecked."""
+    assert run.plan is not None
+    jobs = plans.jobs_at(services.files, run, run.plan, _chosen(services, run))
+    with services.files.write(f"{run.folder}/{KEPT_JOBS}") as stream:
+        stream.write(msgspec.json.encode(jobs))
+
+
+def _kept_jobs(services: Services, run: Run) -> dict[int, Job]:
+    try:
+        with services.files.read(f"{run.folder}/{KEPT_JOBS}") as stream:
+            return msgspec.json.decode(stream.read(), type=dict[int, Job])
+    except (StorageError, msgspec.DecodeError):
+        raise UsageError(
+            f"Run {run.id} kept no requests by which to tell that the target is still the same"
+            " version. Start a new run."
+        ) from None
 
 
 def _chosen(services: Services, run: Run) -> dict[int, Result]:

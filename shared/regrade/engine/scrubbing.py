@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from regrade.engine.access import Endpoint
+from regrade.engine.network import proxies_for
 
 HIDDEN = "[redacted]"
 # Shorter text would match by chance and mangle the replies that people have to read.
@@ -24,7 +25,10 @@ _CUT_ESCAPE = re.compile(r"(?:%\w{0,3}|\\+\w{0,4}|&#?\w{0,8})?\Z")
 
 class Scrubber:
     def __init__(self, access: Mapping[str, Endpoint]) -> None:
-        secrets = {text for endpoint in access.values() for text in _secrets(endpoint)}
+        # A proxy's error page may echo its own login.
+        proxies = proxies_for(endpoint.url for endpoint in access.values())
+        endpoints = [*access.values(), *map(Endpoint, proxies)]
+        secrets = {text for endpoint in endpoints for text in _secrets(endpoint)}
         long_enough = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
         self._secrets = sorted(long_enough, key=len, reverse=True)
         starts = {_any_spelling(secret[:_SHORTEST_SECRET]) for secret in self._secrets}

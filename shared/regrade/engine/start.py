@@ -62,7 +62,7 @@ def resume(services: Services, run_id: str, access: Access, new_endpoint: bool =
     suite = services.suite_of(run)
     _check_hosts(services, access)
     notes = {role: note(endpoint, run_id) for role, endpoint in access.items()}
-    _check_same_endpoints(run, notes, new_endpoint)
+    check_same_endpoints(run, notes, new_endpoint)
     if suite.rechecks:
         for endpoint in access.values():
             check_reachable(endpoint)
@@ -199,8 +199,8 @@ def _check_hosts(services: Services, access: Access) -> None:
             raise UsageError(f"{name}: the host {host} is not on this deployment's allowlist")
 
 
-def _check_same_endpoints(run: Run, notes: dict[str, EndpointNote], new_endpoint: bool) -> None:
-    """Outcomes from two targets under one verdict could pass one that was half tested."""
+def check_same_endpoints(run: Run, notes: dict[str, EndpointNote], new_endpoint: bool) -> None:
+    """Refuse another endpoint: two targets under one verdict could pass a half-tested one."""
     for role, old in run.endpoints.items():
         new = notes.get(role)
         if new is None:

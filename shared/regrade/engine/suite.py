@@ -119,6 +119,8 @@ class Suite(ABC, Generic[S]):
     """Store the request and reply of plain passes too."""
     rechecks: bool = False
     """Before resuming, ask some answered requests again, and refuse unless `agrees` holds."""
+    first_job_alone: bool = False
+    """Ask the first job before any other, and stop if its reply cannot be judged."""
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -163,6 +165,10 @@ class Suite(ABC, Generic[S]):
     def agrees(self, earlier: Result, later: Result) -> bool:
         """Whether two results of one job could have come from one version of the target."""
         return [each.status for each in earlier.outcomes] == [e.status for e in later.outcomes]
+
+    def match_id(self, outcome: Outcome, other: "Suite[Any]") -> str:
+        """The id under which `compare` looks for this record in a run of `other`."""
+        return outcome.id
 
     def announce(self, result: Result) -> str:
         """A line to show as soon as this result, which has a failure, is found."""

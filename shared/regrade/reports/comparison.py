@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from regrade.engine.model import Outcome
+from regrade.engine.model import Outcome, Result
 from regrade.engine.view import TROUBLE, RunView
 from regrade.errors import UsageError
 from regrade.reports import console, records
@@ -59,19 +59,19 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
             f" {second.run.suite} run, so they have no record in common."
         )
     excuses = first.suite.excuses
-    earlier = {outcome.id: _before(outcome, excuses) for _, outcome in first.outcomes()}
+    earlier = {record: _before(outcome, excuses) for record, _, outcome in _matched(first, second)}
     kept = [len(earlier), 0]
     lists: dict[str, list[Entry]] = {name: [] for name in HEADINGS}
     shared = 0
-    for _, now in second.outcomes():
-        before = earlier.pop(now.id, _NOT_THERE)
+    for record, _, now in _matched(second, first):
+        before = earlier.pop(record, _NOT_THERE)
         kept[1] += 1
         shared += before is not _NOT_THERE
         if name := _list_for(before, now, excuses):
             message = records.message(now) if now.status in TROUBLE else before.message
-            lists[name].append(Entry(now.id, now.source, before.status, now.status, message))
+            lists[name].append(Entry(record, now.source, before.status, now.status, message))
         if changed := _changed_measurements(before, now):
-            entry = Entry(now.id, now.source, before.status, now.status, measurements=changed)
+            entry = Entry(record, now.source, before.status, now.status, measurements=changed)
             lists["measurements_changed"].append(entry)
     lists["not_rechecked"] += [
         Entry(record, before.source, before.status, ABSENT, before.message)
@@ -90,6 +90,12 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
         "counts": {name: len(each) for name, each in lists.items()},
         **lists,
     }
+
+
+def _matched(view: RunView, other: RunView) -> Iterator[tuple[str, Result, Outcome]]:
+    """Each outcome, under the id that its record has in both runs."""
+    for result, outcome in view.outcomes():
+        yield view.suite.match_id(outcome, other.suite), result, outcome
 
 
 def _before(outcome: Outcome, excuses: Collection[str]) -> _Before:
@@ -139,12 +145,12 @@ def _describe(entries: list[Entry], second: RunView, first: RunView) -> None:
     wanted: dict[tuple[bool, str], list[Entry]] = {}
     for entry in entries:
         wanted.setdefault((entry.about_a, entry.id), []).append(entry)
-    for from_first, view in ((False, second), (True, first)):
+    for from_first, view, other in ((False, second, first), (True, first, second)):
         left = sum(side == from_first for side, _ in wanted)
         if not left:
             continue
-        for result, outcome in view.outcomes():
-            if found := wanted.get((from_first, outcome.id)):
+        for record, result, outcome in _matched(view, other):
+            if found := wanted.get((from_first, record)):
                 for entry in found:
                     entry.fields = records.detail(view.suite, result, outcome).fields
                 left -= 1

@@ -13,6 +13,7 @@ _MEANING = {
     standard.STALE: "stale: the baseline disagrees with the recorded grade",
     standard.NO_BASELINE: "held to the recorded grade, because the baseline gave no answer",
     standard.UNMARKED: "never marked: both versions raise an exception, and no grade is recorded",
+    standard.UNEXPLAINED: "raise an exception as before, but the server does not say which",
 }
 _REMEDY = {
     _SKIPPED: "Give each row a grade from 0 to 1 or its raw_response, or compare with a baseline.",
@@ -20,6 +21,7 @@ _REMEDY = {
     " newer history with --since.",
     standard.NO_BASELINE: "Check the baseline and its headers.",
     standard.UNMARKED: "Check that the graders work, and the parameters.",
+    standard.UNEXPLAINED: "See the grader's logs. With --api_mode legacy, shimmy says more.",
 }
 
 

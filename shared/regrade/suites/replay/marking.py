@@ -23,6 +23,13 @@ _VARIES = re.compile(
     r"|(?<=/tmp/)[\w.-]+",
     re.IGNORECASE,
 )
+# What shimmy puts before a function's words, on their way up from its worker.
+_SHIMMY_PREFIX = re.compile(r"^error sending data: (?:error sending rpc request: )?")
+# What shimmy says in place of a function's words.
+_SHIMMY_SILENCE = re.compile(
+    r"invalid response format|failed to parse response|invalid response from evaluation function"
+    r"|response validation error"
+)
 
 
 class Marking(Struct, omit_defaults=True, gc=False):
@@ -50,7 +57,12 @@ class Marking(Struct, omit_defaults=True, gc=False):
     @property
     def error_text(self) -> str:
         """The most specific words about an exception, which are the same on every wire."""
-        return _words(self.detail) or _words(self.message)
+        return _error_words(self.message, self.detail)
+
+    @property
+    def unexplained(self) -> bool:
+        """Whether it is an exception whose words would be the same whatever its cause."""
+        return self.kind == "exception" and bool(_SHIMMY_SILENCE.fullmatch(self.error_text))
 
     @property
     def error_digest(self) -> str:
@@ -103,14 +115,32 @@ def mark_in_words(mark: float) -> str:
     return "incorrect" if same_mark(mark, 0) else f"{mark:.10g}"
 
 
+def _error_words(message: Any, detail: Any) -> str:
+    if not detail:
+        return _words(message)
+    if isinstance(detail, dict) and detail.keys() == {"error"}:
+        # How the base layer wraps, on muEd, what is the plain detail of a legacy reply.
+        detail = detail["error"]
+    if isinstance(detail, str) or _is_error(detail):
+        return _words(detail)
+    # Data alone, such as {"line": 1}, could be shared by two different exceptions.
+    return f"{_words(message)} {jsontext.as_text(detail)}"
+
+
 def _words(error: Any) -> str:
     """The message inside a structured error, which muEd sends as JSON text."""
-    if isinstance(error, str) and error.startswith("{"):
-        with suppress(ValueError):
-            error = jsontext.parse(error)
-    if isinstance(error, dict) and isinstance(error.get("message"), str):
-        return _words(error.get("detail")) or error["message"]
+    if isinstance(error, str):
+        error = _SHIMMY_PREFIX.sub("", error)
+        if error.startswith("{"):
+            with suppress(ValueError):
+                error = jsontext.parse(error)
+    if _is_error(error):
+        return _error_words(error["message"], error.get("detail"))
     return jsontext.as_text(error) if error else ""
+
+
+def _is_error(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("message"), str)
 
 
 def _masked(words: str) -> str:

@@ -18,7 +18,7 @@ from regrade.suites.replay.sources.settings import read_source_flags
 from regrade.suites.replay.wires.settings import read_wire_flags
 
 # What makes a rerun send the same requests to the same kind of grader.
-_INHERITED = ("eval_function_name", "source_eval_function_name", "api_mode", "mued_schemas")
+_INHERITED = ("eval_function_name", "source_eval_function_name", "api_mode", "mued_schemas", "wire")
 
 
 class ReplaySettings(GraderSettings, kw_only=True):

@@ -18,7 +18,8 @@ FLAKY = "flaky"
 STALE = "stale"
 NO_BASELINE = "no_baseline"
 UNMARKED = "unmarked"
-EXCUSES = (STALE, NO_BASELINE, UNMARKED)
+UNEXPLAINED = "unexplained"
+EXCUSES = (STALE, NO_BASELINE, UNMARKED, UNEXPLAINED)
 """A record with one of these was judged, but shows less than it should. None has two."""
 
 PARTIAL_MARK_REASON = "the recorded grade is neither 0 nor 1, and the reply says only true or false"
@@ -83,6 +84,8 @@ def judge(expected: Expected, markings: Markings) -> Outcome:
     labels = _labels(expected, markings, standard)
     warnings = _warnings(standard, new, comparison)
     if comparison == "same":
+        if new.unexplained and not any(label in EXCUSES for label in labels):
+            labels += (UNEXPLAINED,)
         return Outcome("passed", warnings, labels=labels)
     if markings.again and not new.agrees_with(markings.again):
         labels += (FLAKY,)
