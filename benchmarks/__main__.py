@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 NAMES = ("replay", "coverage", "causes", "reports", "cloud", "models", "classroom", "onehop")
+NAMES += ("referee", "probes", "probes_shapes", "noise")
 
 failed = []
 for name in sys.argv[1:] or NAMES:
