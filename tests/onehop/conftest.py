@@ -72,8 +72,7 @@ def outcomes(done, folder="KP/kp1", index=0):
 
 
 def codes(done):
-    """Every code of an error or a warning, but for the note that no schema was to be had."""
+    """Every code of an error or a warning."""
     (folder,) = done.report["grid"]
     advice = result_file(done, f"{folder}/recommendations")
-    found = {code for level in ("critical", "errors", "warnings") for code in advice[level]}
-    return found - {"warning.trapi.schema.not_checked"}
+    return {code for level in ("critical", "errors", "warnings") for code in advice[level]}

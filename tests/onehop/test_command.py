@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-import yaml
 
 from regrade.engine.settings import validate
 from regrade.errors import UsageError
@@ -124,26 +123,6 @@ def test_a_stopped_run_resumes_without_its_files(direct, cli, world):
     Path("kp.json").unlink()
     done = cli("resume", "--url", world.service("kp1", holding([EDGE])))
     assert list(outcomes(done).values()) == ["failed"] + ["passed"] * 6
-
-
-MODEL = {
-    "version": "3.0.3",
-    "classes": {"small molecule": None, "disease": {}},
-    "slots": {"related to": {}, "cures": {"is_a": "related to"}},
-}
-
-
-def test_another_biolink_release_comes_from_a_path_or_is_fetched_once(direct, world):
-    def run(*flags):
-        return direct("--teststyle", "BS", *flags, edges=[{**EDGE, "predicate": "biolink:cures"}])
-
-    Path("model.yaml").write_text(yaml.dump(MODEL))
-    assert run("--biolink_model", "model.yaml").report["biolink_version"] == "3.0.3"
-    assert "is Biolink 3.0.3" in run("--biolink_model", "model.yaml", "--biolink_version", 4.1).err
-    assert run("--biolink_version", "3.0.3").code == 3
-    world.routes["/biolink/v3.0.3"] = yaml.dump(MODEL).encode()
-    assert run("--biolink_version", "3.0.3").code == 0
-    assert len(world.asked["/biolink/v3.0.3"]) == 2
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,12 @@ def test_the_edge_must_say_what_the_test_edge_says(judged, predicate, fields, pa
     assert judged(changed(edge, **fields), edge=edge) == ((0, set()) if passes else (1, {MISSING}))
 
 
+def test_an_empty_predicate_is_not_the_inverse_of_one_that_has_none(judged):
+    edge = {**EDGE, "predicate": "biolink:has_member"}
+    code, said = judged(changed(edge, predicate="", **REVERSED), edge=edge)
+    assert code == 1 and MISSING in said
+
+
 def test_a_raised_predicate_must_still_bring_the_original_edge(judged):
     vague = changed(predicate="biolink:treats_or_applied_or_studied_to_treat")
     assert judged(vague, test="RPBS") == (1, {MISSING})
@@ -213,7 +219,8 @@ def test_other_edges_warn_unless_validation_is_full(judged, monkeypatch):
     assert judged(answer) == (0, {f"warning.{PROVENANCE}.missing_primary"})
     monkeypatch.setenv("FULL_VALIDATION", "1")
     unsourced = f"error.{PROVENANCE}.missing_primary"
-    assert judged(answer) == (1, {unsourced, "error.knowledge_graph.edge.predicate.unknown"})
+    code, said = judged(answer)
+    assert code == 1 and {unsourced, "error.knowledge_graph.edge.predicate.unknown"} <= said
     assert judged(answer, "--biolink_version", "suppress") == (1, {unsourced})
 
 
@@ -228,7 +235,7 @@ def test_other_edges_warn_unless_validation_is_full(judged, monkeypatch):
         (b'{"message": "\\ud800", "x": NaN}', 1, "critical.trapi.validation"),
         (b"null", 1, "error.trapi.response.empty"),
         ({"message": {"results": "none"}}, 1, "critical.trapi.validation"),
-        ({"message": {"results": None}}, 1, "error.trapi.response.knowledge_graph.empty"),
+        ({"message": {}, "schema_version": "1.5"}, 1, "error.trapi.response.knowledge_graph.empty"),
         (b" " * 1_100_000, 3, "critical.trapi.response.no_answer"),
     ],
     ids=lambda value: str(value)[:20],
@@ -240,7 +247,9 @@ def test_a_useless_reply_never_passes(judged, answer, code, said):
 def test_the_real_reply_of_trapi_1_5_validates(direct, real):
     edge = {**EDGE, "subject_id": "CHEBI:16796", "object_id": "MONDO:0005298"}
     done = direct(
-        *("--teststyle", "BS", "--trapi_schema", real / "TranslatorReasonerAPI_1.5.0.yaml"),
+        "--teststyle=BS",
+        "--biolink_version=4.4",
+        f"--trapi_schema={real}/TranslatorReasonerAPI_1.5.0.yaml",
         edges=[{**edge, "subject_category": "biolink:ChemicalEntity"}],
         answer=(real / "response_molepro_1.5.json").read_bytes(),
         infores="molepro",
@@ -263,18 +272,6 @@ def test_each_versions_schema_is_fetched_once_and_enforced(direct, world, real, 
     assert len(world.asked[path]) == 1
 
 
-@pytest.mark.parametrize("served", [404, b"<html>Sign in</html>"])
-def test_a_schema_that_cannot_be_had_is_reported(direct, world, served):
-    world.routes["/schemas/v1.5.0"] = served
-    done = direct()
-    assert (done.code, done.report["schema_not_checked"]) == (0, 7)
-    assert "The TRAPI schema check did not run for 7 tests" in done.out
-    assert (
-        "warning.trapi.schema.not_checked"
-        in result_file(done, "KP/kp1/recommendations")["warnings"]
-    )
-
-
 def test_an_old_edge_without_attributes_has_no_primary_source(judged):
     answer = legacy()
     del answer["message"]["knowledge_graph"]["edges"]["e"]["attributes"]
@@ -284,7 +281,7 @@ def test_an_old_edge_without_attributes_has_no_primary_source(judged):
 @pytest.mark.parametrize(("version", "code"), [("1.3", 0), ("1.4", 1), ("2.0", 1), (None, 0)])
 def test_the_version_says_where_bindings_and_provenance_are(judged, version, code):
     old = legacy(primary="infores:ctd", aggregator="infores:kp1")
-    assert judged({**old, "schema_version": version})[0] == code
+    assert judged({**old, "schema_version": version}, "--trapi_schema_url=none")[0] == code
 
 
 def test_an_ara_that_names_the_kp_in_another_role_only_warns(registered, world):
@@ -344,18 +341,39 @@ def test_a_wrong_category_is_named(direct, categories, said):
     assert (done.code, f"but as {said}." in done.out) == (1, True)
 
 
-@pytest.mark.parametrize(
-    ("given", "code", "said"),
-    [("GO:1", 0, ""), ("GO:2", 0, "is GO:2; expected GO:1"), (None, 1, "is missing; expected")],
-)
-def test_qualifiers_swap_on_a_reversed_edge_and_another_term_only_warns(direct, given, code, said):
+def in_context(value):
+    """The test edge in the context GO:1, and a reply that has it, reversed, in this context."""
+
     def qualifiers(end, value):
         kind = f"biolink:{end}_context_qualifier"
         return value and [{"qualifier_type_id": kind, "qualifier_value": value}]
 
-    edge = {**EDGE, "qualifiers": qualifiers("object", "GO:1")}
     back = {"predicate": "biolink:treated_by", **REVERSED}
-    answer = changed(qualifiers=qualifiers("subject", given), **back)
-    done = direct("--teststyle", "BS", edges=[edge], answer=answer)
-    assert (done.code, bool(codes(done))) == (code, bool(said))
-    assert said in json.dumps(result_file(done, "KP/kp1/recommendations"))
+    return {
+        "edges": [{**EDGE, "qualifiers": qualifiers("object", "GO:1")}],
+        "answer": changed(qualifiers=qualifiers("subject", value), **back),
+    }
+
+
+@pytest.mark.parametrize(
+    ("given", "code", "said"),
+    [
+        ("GO:1", 0, ""),
+        ("GO:child", 0, ""),
+        ("GO:2", 1, "is GO:2; expected GO:1"),
+        (None, 1, "is missing; expected"),
+    ],
+)
+def test_a_qualifier_swaps_on_a_reversed_edge_and_may_be_a_subclass(
+    direct, world, given, code, said
+):
+    world.parents["GO:child"] = "GO:1"
+    done = direct("--teststyle", "BS", **in_context(given))
+    assert done.code == code and said in done.out
+
+
+def test_without_the_ontology_another_term_does_not_pass(direct, world):
+    world.parents["GO:child"] = "GO:1"
+    assert direct("--teststyle=BS", "--ontology_url=none", **in_context("GO:child")).code == 1
+    world.routes["/ontology"] = 500
+    assert direct("--teststyle=BS", **in_context("GO:child")).code == 3

@@ -59,6 +59,16 @@ def test_checking_nothing_is_not_green(run, world):
     run("--teststyle=BS").assert_outcomes(passed=2, failed=1)
 
 
+def test_what_could_not_be_validated_fails_its_tests(run, world):
+    world.declare("kp2", "3.0.3")
+    result = run("--teststyle=BS")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["No verdict: It declares Biolink 3.0.3*--biolink_model FILE*"])
+    result = run("--teststyle=BS", "--kp_id=kp1", f"--trapi_schema_url={world.url}/absent")
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["No verdict: The TRAPI schema check did not run*"])
+
+
 def test_other_projects_keep_their_own_options(pytester):
     pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--kp_id')")
     pytester.makepyfile("def test_own(request): assert request.config.option.kp_id == 'mine'")

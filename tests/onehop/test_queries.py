@@ -4,7 +4,7 @@ import pytest
 
 from regrade.suites.onehop.model import TESTS
 from tests.onehop.conftest import codes, outcomes, result_file
-from tests.onehop.world import DISEASE, DRUG, EDGE, holding, pinned
+from tests.onehop.world import DISEASE, DRUG, EDGE, holding, pinned, reply
 
 ASPECT = {"qualifier_type_id": "biolink:object_aspect_qualifier", "qualifier_value": "activity"}
 
@@ -133,6 +133,32 @@ def test_teststyle_one_and_the_edge_limit(direct):
     assert (
         direct("--teststyle", "BS", "--max_number_of_edges", 0, edges=edges).report["passed"] == 4
     )
+
+
+def test_by_default_no_edge_is_left_out(direct):
+    edges = [EDGE] * 100 + [{**EDGE, "object_id": "MONDO:1"}]
+    done = direct("--teststyle", "BS", edges=edges, answer=holding([EDGE]))
+    assert (done.code, done.report["failed"]) == (1, 1)
+
+
+@pytest.mark.parametrize("fault", [{"object_id": ""}, {"predicate": "biolink:cures"}])
+def test_faulty_test_data_excuses_at_most_a_fifth_of_a_services_tests(direct, fault):
+    faulty = {**EDGE, **fault}
+    assert direct("--teststyle=BS", edges=[faulty] + [EDGE] * 4, answer=reply()).code == 0
+    done = direct("--teststyle=BS", edges=[faulty] + [EDGE] * 3, answer=reply())
+    assert done.code == 3 and "1 of its 4 tests cannot be asked" in done.report["reason"]
+    assert (
+        direct("--teststyle=BS", "--max_excused=0.5", edges=[faulty, EDGE], answer=reply()).code
+        == 0
+    )
+
+
+def test_other_services_do_not_hide_one_that_was_never_asked(registered, world):
+    world.kp("kp1", [EDGE] * 9)
+    world.kp("kp2")
+    world.hits[1]["info"]["x-trapi"]["version"] = "1.1.0"
+    done = registered("--teststyle=BS")
+    assert (done.code, list(done.report["not_checked"])) == (3, ["KP/kp2"])
 
 
 def test_a_parent_is_found_by_way_of_an_equivalent_id_and_converted_back(direct, world):

@@ -113,7 +113,11 @@ def test_all_seven_tests_pass(ask):
     done = ask([TREATS, *REST], "--full_validation")
     assert outcomes(done, "KP/tiny", 0) == dict.fromkeys(TESTS, "passed")
     assert outcomes(done, "KP/tiny", 1) == QUALIFIED_OUTCOMES
-    assert (done.code, codes(done), done.report["schema_not_checked"]) == (0, set(), 0)
+    assert (done.code, done.report["schema_not_checked"]) == (0, 0)
+    assert codes(done) == {
+        "warning.knowledge_graph.node.name.missing",
+        "warning.query_graph.edge.predicate.non_canonical",
+    }
     sent = result_file(done, "KP/tiny/tiny-0")["results"]
     assert pinned(sent["raise_subject_entity"]["request"]) == ("a", PARENTS[DRUG])
     assert pinned(sent["raise_object_entity"]["request"]) == ("b", PARENTS[DISEASE])
@@ -132,6 +136,13 @@ def test_removing_its_primary_source_fails_its_seven_tests_and_no_other(ask):
     assert outcomes(done, "KP/tiny", 1) == QUALIFIED_OUTCOMES
     errors = result_file(done, "KP/tiny/recommendations")["errors"]
     assert list(errors) == ["error.knowledge_graph.edge.provenance.missing_primary"]
+
+
+def test_its_meta_knowledge_graph_gives_a_template(gandalf, cli):
+    assert cli("onehop", "--template", gandalf([TREATS, *REST])).code == 0
+    edges = json.loads(Path("kp.json").read_text())["edges"]
+    blank = {**EDGE, "subject_id": "", "object_id": ""}
+    assert blank in [{tag: edge[tag] for tag in EDGE} for edge in edges]
 
 
 def test_as_an_ara_it_honours_the_constraint_on_the_kp(ask):

@@ -59,6 +59,11 @@ def test_a_named_ara_that_uses_none_of_the_kps_is_not_green(quick, translator):
     assert done.code == 1 and "lists no selected KP" in done.out
 
 
+def test_a_named_kp_that_no_ara_uses_is_not_green(quick, translator):
+    done = quick("--kp_id", "molepro,automat-drug-central,SKIP", "--pass_threshold", 10)
+    assert (done.code, done.report["not_tested"]) == (3, [DRUGS])
+
+
 def test_the_registry_is_paged_or_read_from_a_file(quick, onehop, world, translator):
     world.hits += [None, {"info": {"x-translator": []}, "servers": 3}]
     Path("saved.json").write_text(json.dumps({"hits": world.hits}))
@@ -127,6 +132,8 @@ def test_maturity_precedence_and_liveness(quick, world):
     done = quick()
     assert (header(done)["url"], header(done)["x_maturity"]) == (urls["stage"], "staging")
     assert "No production server of kp1 answers, so staging is tested." in done.out
+    assert (done.code, done.report["passed"]) == (3, 1)
+    assert quick("--x_maturity", "staging").code == 0
     assert quick("--x_maturity", "production").code == 3
 
 

@@ -23,6 +23,12 @@ PARENTS = {
     DISEASE: "MONDO:0005015",
     "MONDO:0005015": "MONDO:0000001",
 }
+# Asks far less than TRAPI's own, which the tests that need it take from the real files.
+SCHEMA = {
+    "info": {"x-trapi": {"version": "1.5.0"}},
+    "components": {"schemas": {"Response": {"properties": {"logs": {"type": "array"}}}}},
+}
+SCHEMA_TAGS = ("v1.3.0", "v1.4.2", "v1.5.0", "v1.6.0-beta", "v1.9.0", "v1.10.0", "v2.0.0-beta")
 
 
 def source(name, role="aggregator", **more):
@@ -91,20 +97,32 @@ class World:
             "/ontology": self._ancestors,
             "/normalizer": self._equivalents,
             "/registry": lambda _: {"total": len(self.hits), "hits": self.hits},
+            **{f"/schemas/{tag}": SCHEMA for tag in SCHEMA_TAGS},
         }
 
     @property
     def lookups(self):
         return [
-            *("--ontology_url", f"{self.url}/ontology"),
-            *("--normalizer_url", f"{self.url}/normalizer"),
-            *("--trapi_schema_url", f"{self.url}/schemas/{{tag}}"),
-            *("--biolink_url", f"{self.url}/biolink/{{tag}}"),
+            f"--ontology_url={self.url}/ontology",
+            f"--normalizer_url={self.url}/normalizer",
+            f"--trapi_schema_url={self.url}/schemas/{{tag}}",
+            f"--biolink_url={self.url}/biolink/{{tag}}/biolink-model.yaml",
         ]
 
     def publish(self, path, content):
         self.routes[path] = content
         return self.url + path
+
+    def release(self, version, model):
+        """Publish a Biolink release, and return its path."""
+        path = f"/biolink/v{version}/biolink-model.yaml"
+        self.routes[path] = model
+        return path
+
+    def declare(self, name, biolink_version):
+        """Have a registered service declare a Biolink release."""
+        (hit,) = [hit for hit in self.hits if hit["info"]["title"] == name]
+        hit["info"]["x-translator"]["biolink-version"] = biolink_version
 
     def service(self, name, answer):
         self.routes[f"/{name}/query"] = answer

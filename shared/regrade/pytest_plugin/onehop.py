@@ -7,8 +7,8 @@ import pytest
 from regrade.pytest_plugin import session
 
 if TYPE_CHECKING:
-    from regrade.app.results import RunResult
-    from regrade.suites.onehop.discovery import Found
+    from regrade.app.results import Record, RunResult
+    from regrade.suites.onehop.discovery import Discovered
     from regrade.suites.onehop.suite import OneHopSuite
 
 _NAME = "onehop"
@@ -20,7 +20,7 @@ _PLAN = pytest.StashKey["_Plan"]()
 class _Plan(NamedTuple):
     flags: dict[str, Any]
     suite: "OneHopSuite"
-    found: "Found"
+    discovered: "Discovered"
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -37,16 +37,21 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Make one pytest test of each test of each edge."""
     for fixture in {_KP, _ARA}.intersection(metafunc.fixturenames):
-        from regrade.suites.onehop.sample import cases
+        from regrade.suites.onehop.sample import planned_tests
 
         plan = _plan(metafunc.config)
-        resources = [each for each in plan.found.resources if bool(each.ara) == (fixture == _ARA)]
         params = []
-        for case in cases(resources, plan.suite.settings):
-            name = "|".join(filter(None, (case.resource.ara, case.resource.kp)))
-            test = f"#{case.check.index}-{case.check.test}" if case.check else ""
-            params.append(pytest.param(case.id, id=name + test))
+        for resource in plan.discovered.resources:
+            if bool(resource.ara) != (fixture == _ARA):
+                continue
+            name = "|".join(filter(None, (resource.ara, resource.kp)))
+            if not resource.edges:
+                params.append(pytest.param(resource.folder, id=name))
+            for test in planned_tests(resource, plan.suite.settings):
+                check = test.check
+                params.append(pytest.param(test.id, id=f"{name}#{check.index}-{check.test}"))
         metafunc.parametrize(fixture, params or [pytest.param(None, id="none")])
 
 
@@ -73,20 +78,28 @@ def _verify(record_id: str | None, request: pytest.FixtureRequest) -> None:
 
         only = set(filter(None, _selected(request.session)))
         options = session.options(config)
-        options.sample = partial(plan.suite.jobs, plan.found, only)
+        options.sample = partial(plan.suite.jobs, plan.discovered, only)
         return running.start(_NAME, plan.flags, options)
 
     record = session.record_of(config, _NAME, run, record_id)
     result = session.result_of(config, _NAME)
+    if record.status in ("failed", "errored"):
+        pytest.fail("\n".join(f"{f.type}: {f.message}" for f in record.findings), pytrace=False)
+    _require_a_verdict(record, result)
     if record.status == "skipped":
         if result.skipped == result.sampled:
             pytest.fail(f"Every test was skipped. This one: {record.reason}", pytrace=False)
         pytest.skip(record.reason)
-    if record.status != "passed":
-        pytest.fail("\n".join(f"{f.type}: {f.message}" for f in record.findings), pytrace=False)
-    if not result.failed + result.errored:
-        # No other test would fail, though the run is not green.
+    if not result.failed + result.errored and not result.report.get("not_checked", {}):
+        # No other test would fail, whatever else keeps the run from being green.
         session.require_checked(config, _NAME)
+
+
+def _require_a_verdict(record: "Record", result: "RunResult") -> None:
+    """Fail the tests of a service that was checked too little for a verdict."""
+    doubts = result.report.get("not_checked", {}).get(record.source)
+    if doubts:
+        pytest.fail(f"No verdict: {' '.join(doubts)}", pytrace=False)
 
 
 def _selected(tests: pytest.Session) -> list[str | None]:
@@ -110,7 +123,7 @@ def _make_plan(config: pytest.Config) -> _Plan:
 
     from regrade.app import running
     from regrade.engine.http import Http
-    from regrade.suites.onehop.discovery import Found, discover
+    from regrade.suites.onehop.discovery import Discovered, discover
     from regrade.suites.onehop.suite import OneHopSuite
 
     given = {k: v for k, v in vars(config.option).items() if k.startswith(_PREFIX)}
@@ -124,4 +137,4 @@ def _make_plan(config: pytest.Config) -> _Plan:
 
     # Every xdist worker must collect the same tests, whatever the services do meanwhile.
     shared = session.once(config, f"{_NAME}-services", lambda: asyncio.run(find()))
-    return _Plan(flags, suite, msgspec.json.decode(shared, type=Found))
+    return _Plan(flags, suite, msgspec.json.decode(shared, type=Discovered))

@@ -1,49 +1,42 @@
-"""Where a test edge, or a reply's knowledge graph, departs from the Biolink model."""
+"""Where terms, and the test edges that use them, depart from the Biolink model.
 
-from collections.abc import Iterator, Sequence
+Codes and levels are reasoner-validator's. A `place` is the middle of a code.
+"""
 
-from regrade.suites.onehop.biolink import ROOT_PREDICATE, Biolink, prefix
+from collections.abc import Iterator
+
+from regrade.suites.onehop.biolink import ROOT_ASSOCIATION, ROOT_PREDICATE, Biolink, prefix
 from regrade.suites.onehop.model import Edge, Message, Qualifier
-from regrade.suites.onehop.trapi import Graph
+
+QUALIFIED_PREDICATE = "biolink:qualified_predicate"
 
 
-def of_edge(edge: Edge, model: Biolink) -> Iterator[Message]:
+def of_test_edge(edge: Edge, model: Biolink) -> Iterator[Message]:
+    """Check an edge of a test data file."""
     ends = ((edge.subject_id, edge.subject_category), (edge.object_id, edge.object_category))
     for curie, category in ends:
-        yield from _category(category, "input_edge.node", model)
+        yield from of_category(category, "input_edge.node", model)
         term = model.categories.get(category)
-        if term and (term.abstract or term.mixin):
+        if term and not term.concrete:
             text = f"{category} is abstract or a mixin."
             yield Message("warning.input_edge.node.category.not_concrete", category, text)
         if term and term.id_prefixes and prefix(curie) not in term.id_prefixes:
             text = f"{prefix(curie)} is not among the id prefixes of {category}."
             yield Message("warning.input_edge.node.id.unmapped_to_category", curie, text)
-    yield from _predicate(edge.predicate, "input_edge", model)
-    yield from _qualifiers(edge.qualifiers, "input_edge", model)
+    yield from of_predicate(edge.predicate, "input_edge", model)
+    for qualifier in edge.qualifiers:
+        if qualifier.qualifier_type_id not in model.slots:
+            yield unknown_qualifier(qualifier, "input_edge.qualifiers", model)
+        elif not has_known_value(qualifier, model):
+            yield unresolved_value(qualifier, "input_edge.qualifiers", model)
+    if edge.association and not model.is_a(edge.association, ROOT_ASSOCIATION):
+        # It changes no query, so it is no reason to skip the edge.
+        text = f"{edge.association} is not an association of Biolink {model.version}."
+        yield Message("warning.input_edge.association.unknown", edge.association, text)
 
 
-def of_graph(graph: Graph, model: Biolink) -> Iterator[Message]:
-    for curie, node in graph.nodes.items():
-        if not node.categories:
-            text = f"{curie} has no category."
-            yield Message("error.knowledge_graph.node.category.missing", curie, text)
-        for category in node.categories or ():
-            yield from _category(category, "knowledge_graph.node", model)
-    for edge in graph.edges.values():
-        for end, curie in (("subject", edge.subject), ("object", edge.object)):
-            if curie not in graph.nodes:
-                code = f"error.knowledge_graph.edge.{end}.missing_from_nodes"
-                yield Message(code, curie, f"{curie} is on an edge, but is not a node.")
-        predicate = str(edge.predicate)
-        yield from _predicate(predicate, "knowledge_graph.edge", model)
-        yield from _qualifiers(edge.qualifiers or (), "knowledge_graph.edge", model)
-        # Not mixins: since Biolink 4, `treats` is one.
-        if (term := model.slots.get(predicate)) and term.abstract:
-            text = f"{predicate} is abstract."
-            yield Message("error.knowledge_graph.edge.predicate.abstract", predicate, text)
-
-
-def _category(name: str, place: str, model: Biolink) -> Iterator[Message]:
+def of_category(name: str, place: str, model: Biolink) -> Iterator[Message]:
+    """Check that a category exists and is current."""
     term = model.categories.get(name)
     if term is None:
         text = f"{name} is not a category of Biolink {model.version}."
@@ -52,22 +45,38 @@ def _category(name: str, place: str, model: Biolink) -> Iterator[Message]:
         yield Message(f"warning.{place}.category.deprecated", name, f"{name} is deprecated.")
 
 
-def _predicate(name: str, place: str, model: Biolink) -> Iterator[Message]:
+def of_predicate(name: str, place: str, model: Biolink) -> Iterator[Message]:
+    """Check that a predicate exists, is current and is canonical."""
     term = model.slots.get(name)
     if term is None or not model.is_a(name, ROOT_PREDICATE):
+        fault = "invalid" if term or name in model.categories else "unknown"
         text = f"{name} is not a predicate of Biolink {model.version}."
-        yield Message(f"error.{place}.predicate.unknown", name, text)
+        yield Message(f"error.{place}.predicate.{fault}", name, text)
         return
     if term.deprecated:
         yield Message(f"warning.{place}.predicate.deprecated", name, f"{name} is deprecated.")
-    # The canonical predicate of a pair is the one that does not name its inverse.
-    if term.inverse and not term.symmetric:
-        text = f"{name} is not canonical; {model.inverse(name)} is."
+    if not term.canonical:
+        text = f"{name} is not a canonical predicate."
         yield Message(f"warning.{place}.predicate.non_canonical", name, text)
 
 
-def _qualifiers(qualifiers: Sequence[Qualifier], place: str, model: Biolink) -> Iterator[Message]:
-    for qualifier in qualifiers:
-        if (name := qualifier.qualifier_type_id) not in model.slots:
-            text = f"{name} is not a qualifier of Biolink {model.version}."
-            yield Message(f"error.{place}.qualifiers.qualifier.type_id.unknown", name, text)
+def has_known_value(qualifier: Qualifier, model: Biolink) -> bool:
+    """Whether the model gives this value to a qualifier of this type."""
+    if qualifier.qualifier_type_id == QUALIFIED_PREDICATE:
+        # Services write `causes` and `biolink:causes` alike.
+        return model.is_a(model.spelt_like(qualifier.qualifier_value) or "", ROOT_PREDICATE)
+    return model.allows(qualifier.qualifier_type_id, qualifier.qualifier_value)
+
+
+def unknown_qualifier(qualifier: Qualifier, place: str, model: Biolink) -> Message:
+    """Say that the model has no qualifier of this type."""
+    name = qualifier.qualifier_type_id
+    text = f"{name} is not a qualifier of Biolink {model.version}."
+    return Message(f"error.{place}.qualifier.type_id.unknown", name, text)
+
+
+def unresolved_value(qualifier: Qualifier, place: str, model: Biolink) -> Message:
+    """Say that the model does not list this value. It lists none for some qualifiers."""
+    name, value = qualifier.qualifier_type_id, qualifier.qualifier_value
+    text = f"Biolink {model.version} does not list {value} as a value of {name}."
+    return Message(f"warning.{place}.qualifier.value.unresolved", value, text)

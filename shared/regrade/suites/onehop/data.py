@@ -8,9 +8,20 @@ from msgspec import Struct
 
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
-from regrade.suites.onehop.model import REQUIRED_TAGS, TESTS, Edge, Qualifier, Role, test_named
+from regrade.suites.onehop.model import (
+    REQUIRED_TAGS,
+    TESTS,
+    Edge,
+    Qualifier,
+    SourceType,
+    test_named,
+)
 
-_ROLES: dict[str, Role] = {"primary": "primary", "original": "primary", "aggregator": "aggregator"}
+_SOURCE_TYPES: dict[str, SourceType] = {
+    "primary": "primary",
+    "original": "primary",
+    "aggregator": "aggregator",
+}
 
 
 class DataFile(Struct):
@@ -30,6 +41,7 @@ class _Document(Struct):
 
 
 def parse_object(text: str, name: str) -> dict[str, Any]:
+    """Parse a file that should hold one JSON object."""
     try:
         document = jsontext.parse(text)
     except ValueError as error:
@@ -40,13 +52,13 @@ def parse_object(text: str, name: str) -> dict[str, Any]:
 
 
 def reference(infores: str) -> str:
-    """An infores without its prefix, as flags and folders spell it. Empty if it is not one."""
+    """Return an infores without its prefix, as flags and folders spell it. Empty if not one."""
     name = infores.strip().lower().removeprefix("infores:")
     return name if re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,99}", name) else ""
 
 
 def read(content: dict[str, Any], location: str, infores: str, limit: int | None) -> DataFile:
-    """`infores` stands in if the file names none."""
+    """Read a KP's or an ARA's file. `infores` stands in if the file names none."""
     try:
         document = msgspec.convert(content, _Document)
     except msgspec.ValidationError as error:
@@ -56,11 +68,15 @@ def read(content: dict[str, Any], location: str, infores: str, limit: int | None
     if document.infores:
         infores = _checked(document.infores, location)
     spelt = (document.source_type or "aggregator").strip().lower()
-    role = _ROLES.get(spelt.removeprefix("biolink:").removesuffix("_knowledge_source"))
-    if role is None:
+    source_type = _SOURCE_TYPES.get(
+        spelt.removeprefix("biolink:").removesuffix("_knowledge_source")
+    )
+    if source_type is None:
         raise UsageError(f"{location}: source_type should be primary or aggregator, not {spelt!r}")
 
-    listed, edges, unknown = document.edges or [], [], set()
+    listed = document.edges or []
+    edges = []
+    unknown = set()
     for entry in listed[:limit]:
         fields = entry if isinstance(entry, dict) else {}
         words = _words(document.exclude_tests) + _words(fields.get("exclude_tests"))
@@ -68,7 +84,8 @@ def read(content: dict[str, Any], location: str, infores: str, limit: int | None
         unknown |= {word for word, name in excluded.items() if name is None}
         edge = _edge(fields)
         edge.exclude_tests = [code for name, code in TESTS.items() if name in excluded.values()]
-        edge.kp_source, edge.kp_source_type = infores and f"infores:{infores}", role
+        edge.kp_source = f"infores:{infores}" if infores else ""
+        edge.kp_source_type = source_type
         edge.location = location
         edges.append(edge)
     caveats = []
@@ -76,15 +93,15 @@ def read(content: dict[str, Any], location: str, infores: str, limit: int | None
         caveats.append(f"{location} excludes {', '.join(sorted(unknown))[:200]}: no such test.")
     if len(listed) > len(edges) > 1:
         caveats.append(
-            f"Only the first {len(edges):,} of the {len(listed):,} edges in {location} are"
-            " tested; --max_number_of_edges 0 tests all."
+            f"Only the first {len(edges):,} of the {len(listed):,} edges in {location} are tested."
         )
     kps = [_checked(kp, location) for kp in document.KPs or ()]
     return DataFile(location, infores, edges, kps, caveats)
 
 
 def _checked(infores: str, location: str) -> str:
-    if not (name := reference(infores)):
+    name = reference(infores)
+    if not name:
         raise UsageError(f"{location}: {infores[:100]!r} is not an infores id, such as molepro")
     return name
 
@@ -111,6 +128,7 @@ def _edge(fields: dict[str, Any]) -> Edge:
         edge.qualifiers = msgspec.convert(fields.get("qualifiers") or [], list[Qualifier])
     except msgspec.ValidationError as error:
         edge.malformed = f"its qualifiers are malformed: {error}"
-    if missing := [tag for tag in REQUIRED_TAGS if not getattr(edge, tag)]:
+    missing = [tag for tag in REQUIRED_TAGS if not getattr(edge, tag)]
+    if missing:
         edge.malformed = f"the edge has no {' or '.join(missing)}"
     return edge

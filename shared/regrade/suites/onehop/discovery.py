@@ -19,28 +19,37 @@ from regrade.suites.onehop.settings import OneHopSettings
 UNNAMED = "kp"
 
 
-class Found(Struct):
+class Discovered(Struct):
+    """What a run will test."""
+
     resources: list[Resource]
     caveats: list[str]
 
 
-class _Service(NamedTuple):
+class _Listing(NamedTuple):
     """A KP or an ARA, with its files."""
 
     files: list[DataFile]
-    deployment: Deployment = Deployment("", "", "", "", [])
+    deployment: Deployment = Deployment()
     down: str = ""
     unreadable: str = ""
     absent: str = ""
     """Why the registry offers nothing to test."""
+    doubt: str = ""
+    """Why its passes would not make a verdict."""
 
 
-async def discover(settings: OneHopSettings, http: Http) -> Found:
+async def discover(settings: OneHopSettings, http: Http) -> Discovered:
+    """Find the selected services and their test data, in the given files or the registry."""
     finder = _Finder(settings, http)
-    resources = await (finder.in_files() if settings.test_data else finder.in_registry())
+    if settings.test_data:
+        resources = await finder.in_files()
+    else:
+        resources = await finder.in_registry()
+    resources += finder.named_but_unused(resources)
     used = {edge.location for resource in resources for edge in resource.edges}
     about_files = (text for file in finder.files if file.location in used for text in file.caveats)
-    return Found(resources, sorted({*finder.caveats, *about_files}))
+    return Discovered(resources, sorted({*finder.caveats, *about_files}))
 
 
 class _Finder:
@@ -56,15 +65,16 @@ class _Finder:
         self._turns = asyncio.Semaphore(settings.lanes)
 
     async def in_files(self) -> list[Resource]:
-        """Everything is asked of --url, which is an ARA if one of the files is an ARA's."""
-        kps: dict[str, _Service] = {}
-        aras: dict[str, _Service] = {}
+        """Read --test_data. All is asked of --url, which is an ARA if one file is an ARA's."""
+        kps: dict[str, _Listing] = {}
+        aras: dict[str, _Listing] = {}
         for number, source in enumerate(self.settings.test_data, 1):
-            location = source if isinstance(source, str) else source.get("location")
-            content = await self._download(source) if isinstance(source, str) else source
+            if isinstance(source, str):
+                location, content = source, await self._download(source)
+            else:
+                location, content = str(source.get("location") or f"test_data {number}"), source
             ids, group = (self.ara_ids, aras) if content.get("KPs") else (self.kp_ids, kps)
-            only = data.reference(ids.patterns[0]) if len(ids.patterns) == 1 else ""
-            file = self._read(content, str(location or f"test_data {number}"), only)
+            file = self._read(content, location, data.reference(ids.only))
             if not file.infores:
                 if group is aras:
                     raise UsageError(f"{file.location} names no infores; add one, or --ara_id")
@@ -72,8 +82,8 @@ class _Finder:
                     f"{file.location} names no infores, so provenance is not checked for the KP's"
                     " own name; give it with --kp_id."
                 )
-            deployment = Deployment("", self.settings.x_maturity or "", "", "", [])
-            group.setdefault(file.infores or UNNAMED, _Service([], deployment)).files.append(file)
+            deployment = Deployment(x_maturity=self.settings.x_maturity or "")
+            group.setdefault(file.infores or UNNAMED, _Listing([], deployment)).files.append(file)
         self.kp_ids.check(kps, "--test_data")
         self.ara_ids.check(aras, "--test_data")
         kps = {name: kp for name, kp in kps.items() if name in self.kp_ids}
@@ -87,6 +97,7 @@ class _Finder:
         return [each for name, ara in aras.items() for each in self._through(name, ara, kps)]
 
     async def in_registry(self) -> list[Resource]:
+        """Read the registry, and the test data of the services that are selected."""
         hits = self.settings.registry
         if hits is None:
             hits = await registry.download(self.http, self.settings.registry_url)
@@ -108,15 +119,30 @@ class _Finder:
             resources += self._through(name, ara, kps)
         return resources
 
-    async def _open(self, name: str, hits: list[registry.Hit], tag: str, asked: bool) -> _Service:
-        deployments = registry.deployments(hits, self.settings)
-        if isinstance(deployments, str):
-            return _Service([], absent=deployments)
+    def named_but_unused(self, resources: list[Resource]) -> list[Resource]:
+        """Return a faulty resource for each KP that was named, if no ARA is asked for its edges."""
+        if not self.kp_ids.skipped:
+            return []
+        used = {resource.kp for resource in resources if not resource.skip}
+        fault = "It was asked for by name, but no selected ARA can be tested with its edges."
+        named = [name for name in dict.fromkeys(self.kp_ids.patterns) if data.reference(name)]
+        return [Resource(name, fault=fault) for name in named if name not in used]
+
+    async def _open(self, name: str, hits: list[registry.Hit], tag: str, asked: bool) -> _Listing:
+        """Choose a server, if the service is to be asked itself, and read its files."""
+        try:
+            deployments = registry.deployments(hits, self.settings)
+        except registry.NothingToTest as reason:
+            return _Listing([], absent=str(reason))
+        best = deployments[0]
+        chosen, down, doubt = best, "", ""
         async with self._turns:
-            chosen, down = await self._first_live(deployments) if asked else (deployments[0], "")
-            if chosen.x_maturity != (best := deployments[0].x_maturity):
-                self.caveats.append(
-                    f"No {best} server of {name} answers, so {chosen.x_maturity} is tested."
+            if asked:
+                chosen, down = await self._first_live(deployments)
+            if chosen.x_maturity != best.x_maturity:
+                doubt = (
+                    f"No {best.x_maturity} server of {name} answers, so {chosen.x_maturity} is"
+                    f" tested. For a verdict on that, give --x_maturity {chosen.x_maturity}."
                 )
             files = []
             try:
@@ -126,8 +152,8 @@ class _Finder:
                     if not content.get(tag):
                         raise RegradeError(f'{location} lists no "{tag}"')
             except RegradeError as error:
-                return _Service([], chosen, down, unreadable=str(error))
-        return _Service(files, chosen, down)
+                return _Listing([], chosen, down, unreadable=str(error))
+        return _Listing(files, chosen, down, doubt=doubt)
 
     async def _first_live(self, deployments: list[Deployment]) -> tuple[Deployment, str]:
         causes = []
@@ -146,11 +172,11 @@ class _Finder:
         self.files.append(file)
         return file
 
-    def _direct(self, name: str, kp: _Service) -> Resource:
+    def _direct(self, name: str, kp: _Listing) -> Resource:
         resource = self._resource(kp, name, "", self.kp_ids.names(name))
         return replace(resource, edges=[edge for file in kp.files for edge in file.edges])
 
-    def _through(self, name: str, ara: _Service, kps: dict[str, _Service]) -> Iterator[Resource]:
+    def _through(self, name: str, ara: _Listing, kps: dict[str, _Listing]) -> Iterator[Resource]:
         named = self.ara_ids.names(name)
         base = self._resource(ara, "", name, named)
         listed = {kp: file.infores for file in ara.files for kp in file.kps}
@@ -158,8 +184,11 @@ class _Finder:
         for kp, infores in listed.items():
             # An ARA may know a KP by its name in the registry or by the one in its files.
             owner = kps.get(kp)
-            others = (file for each in kps.values() for file in each.files if file.infores == kp)
-            edges = [edge for file in (owner.files if owner else others) for edge in file.edges]
+            if owner:
+                files = owner.files
+            else:
+                files = [file for each in kps.values() for file in each.files if file.infores == kp]
+            edges = [edge for file in files for edge in file.edges]
             pair = replace(base, kp=kp, ara_source=f"infores:{infores}", edges=edges)
             if owner and owner.unreadable:
                 pairs.append(replace(pair, fault=owner.unreadable))
@@ -175,23 +204,28 @@ class _Finder:
         elif named and all(pair.skip for pair in pairs):
             yield replace(base, fault="It lists no selected KP that has test data.")
 
-    def _resource(self, service: _Service, kp: str, ara: str, named: bool) -> Resource:
+    def _resource(self, service: _Listing, kp: str, ara: str, named: bool) -> Resource:
         deployment = service.deployment
-        absent = service.absent and f"It was asked for by name, but {service.absent}."
-        return Resource(
+        resource = Resource(
             kp,
             ara,
             deployment.url,
             deployment.x_maturity,
             deployment.trapi_version or self.settings.trapi_version,
             deployment.biolink_version,
-            deployment.locations or [file.location for file in service.files],
-            fault=service.unreadable or service.down or (absent if named else ""),
-            skip="" if named else service.absent,
+            list(deployment.locations) or [file.location for file in service.files],
+            fault=service.unreadable or service.down,
         )
+        if service.doubt:
+            resource.doubts.append(service.doubt)
+        if service.absent and named:
+            resource.fault = f"It was asked for by name, but {service.absent}."
+        else:
+            resource.skip = service.absent
+        return resource
 
 
 async def _each(
-    names: list[str], load: Callable[[str], Awaitable[_Service]]
-) -> dict[str, _Service]:
+    names: list[str], load: Callable[[str], Awaitable[_Listing]]
+) -> dict[str, _Listing]:
     return dict(zip(names, await asyncio.gather(*map(load, names)), strict=True))

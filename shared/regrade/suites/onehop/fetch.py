@@ -33,18 +33,24 @@ async def _in_time(request: Awaitable[T]) -> T:
 
 
 async def why_down(http: Http, url: str) -> str:
-    """Nothing if it answers with 200. A redirect does not count, as no query would follow it."""
+    """Say why a server is down, or nothing if it answers with 200.
+
+    A redirect does not count, as no query would follow it.
+    """
     try:
         check_endpoint(Endpoint(url), "address")
         response = await _in_time(http.request("GET", url, max_bytes=_ENOUGH_BYTES, retries=1))
     except RegradeError as error:
-        huge = isinstance(error, TargetError) and error.kind == "Reply Too Large"
-        return "" if huge else str(error)
-    return "" if response.status == 200 else f"It answered with status {response.status}."
+        if isinstance(error, TargetError) and error.kind == "Reply Too Large":
+            return ""
+        return str(error)
+    if response.status != 200:
+        return f"It answered with status {response.status}."
+    return ""
 
 
 async def text(http: Http, url: str, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """A server that fails is no fault of the user's, so this never raises a `UsageError`."""
+    """Fetch a text file. A server that fails is not the user's fault, so no `UsageError` comes."""
     try:
         body = await _in_time(download(http, _raw(url), max_bytes))
     except RegradeError as error:
@@ -57,12 +63,11 @@ def _raw(url: str) -> str:
     return re.sub(page, r"https://raw.githubusercontent.com/\1/", url)
 
 
-async def release(http: Http, address: str, tag: str, read: Callable[[str, str], T]) -> T:
+async def release(http: Http, url: str, read: Callable[[str, str], T]) -> T:
     """Fetch a release, once for each machine.
 
     `read(text, name)` refuses what is not worth keeping.
     """
-    url = address.replace("{tag}", tag)
     folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "regrade"
     cache = DownloadCache(folder)
     kept = cache.find(url)

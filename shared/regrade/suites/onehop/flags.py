@@ -46,14 +46,14 @@ def read_settings(order: Order) -> OneHopSettings:
         raise UsageError("test_data: it takes the place of the registry; give only one of them")
     if "registry_url" in values and not is_url(values["registry_url"]):
         saved = values.pop("registry_url")
-        values["registry"] = registry.read_hits(read_text(Path(saved), registry.MAX_BYTES), saved)[
-            0
-        ]
+        values["registry"], _ = registry.read_hits(
+            read_text(Path(saved), registry.MAX_BYTES), saved
+        )
     return validate(values, OneHopSettings)
 
 
 def run_id(flags: OneHopFlags) -> str | None:
-    """The id that `--test_run_id` gives, unless it would replace earlier results."""
+    """Return the id that `--test_run_id` gives, unless it would replace earlier results."""
     name = flags.test_run_id
     if name and Path("test_results", checked_run_id(name)).exists():
         raise UsageError(f"test_run_id: test_results/{name} holds an earlier run's results")

@@ -1,12 +1,12 @@
 """Whether a reply recovers the test edge: in its graph, in a result, and with its provenance."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from regrade.suites.onehop import compliance, provenance, queries, trapi, versions
+from regrade.suites.onehop import provenance, queries, trapi, validation, versions
 from regrade.suites.onehop.biolink import Biolink
 from regrade.suites.onehop.model import Check, Message
 from regrade.suites.onehop.settings import OneHopSettings
@@ -15,6 +15,7 @@ from regrade.suites.onehop.trapi import GraphEdge
 MISSING_EDGE = "error.trapi.response.knowledge_graph.missing_expected_edge"
 MISSING_BINDING = "error.trapi.response.results.missing_bindings"
 EMPTY = "error.trapi.response.knowledge_graph.empty"
+WRONG_QUALIFIER = "error.knowledge_graph.edge.qualifiers.unexpected"
 MESSAGES_PER_CODE = 10
 
 
@@ -22,88 +23,118 @@ class Judge:
     """Judges each test that shares one reply."""
 
     def __init__(
-        self, response: trapi.Response, version: str, model: Biolink, settings: OneHopSettings
+        self, body: trapi.Body, trapi_version: str, model: Biolink, settings: OneHopSettings
     ) -> None:
-        self._response, self._graph = response, response.graph
+        self._body, self._graph = body, body.graph
         self._model, self._settings = model, settings
-        if numbers := versions.numbers(version):
-            self._legacy = numbers[:2] < (1, 4)
+        self.ancestors: Mapping[str, Collection[str]] = {}
+        """What an ontology says of the terms that `qualifier_terms` gives."""
+        version = versions.numbers(trapi_version)
+        if version:
+            self._legacy = version[:2] < (1, 4)
         else:
-            self._legacy = any(answer.edge_bindings for answer in response.answers)
+            self._legacy = any(result.edge_bindings for result in body.results)
 
     def messages(self, check: Check) -> list[Message]:
-        found = self._recovery(check)
-        said = {(message.code.partition(".")[2], message.identifier) for message in found}
-        rest = (m for m in self._of_graph if (m.code.partition(".")[2], m.identifier) not in said)
-        return [*found, *rest]
+        """Return all that is to be said of one test: of its edge, then of the whole reply."""
+        own = self._recovery(check)
+        said = {(message.topic, message.identifier) for message in own}
+        return own + [each for each in self._of_reply if (each.topic, each.identifier) not in said]
+
+    def qualifier_terms(self, check: Check) -> set[str]:
+        """Return the ontology terms on the edge that may be subclasses of the expected ones."""
+        if not any(_is_ontology_term(each.qualifier_value) for each in check.edge.qualifiers):
+            return set()
+        edges = [self._graph.edges[key] for key in self._matches(check)]
+        values = {each.qualifier_value for edge in edges for each in edge.qualifiers or ()}
+        return set(filter(_is_ontology_term, values))
 
     @cached_property
-    def _of_graph(self) -> list[Message]:
+    def _of_reply(self) -> list[Message]:
         edges = self._graph.edges.values()
-        messages = [each for edge in edges for each in provenance.of_edge(edge, self._legacy)]
+        messages = _few(each for edge in edges for each in provenance.of_edge(edge, self._legacy))
         if not self._settings.full_validation:
             # Another edge's fault is worth knowing, but is not this test's.
-            messages = [replace(m, code=f"warning.{m.code.partition('.')[2]}") for m in messages]
-        elif self._settings.checks_biolink:
-            messages += compliance.of_graph(self._graph, self._model)
-        return _few(messages)
+            return [replace(message, code=f"warning.{message.topic}") for message in messages]
+        if self._settings.validates_biolink:
+            messages += _few(validation.of_body(self._body, self._model))
+        return messages
 
     def _recovery(self, check: Check) -> list[Message]:
         name = str(check.edge)
         if not self._graph.edges:
-            text = f"The reply has no edges. {self._response.complaint}"
+            text = f"The reply has no edges. {self._body.complaint}"
             return [Message(EMPTY, name, text.strip())]
-        subjects, objects = _ids(check, check.edge.subject_id), _ids(check, check.edge.object_id)
-        matches = {
-            key: reverse
-            for key, edge in self._graph.edges.items()
-            if (reverse := self._joins(edge, subjects, check.edge.predicate, objects)) is not None
-        }
+        matches = self._matches(check)
         if not matches:
             return [Message(MISSING_EDGE, name, f"The knowledge graph lacks {name}.")]
         # A service may hold the edge many times, from many sources. The best of them counts.
-        verdicts = [
+        candidates = [
             _few(self._faults(check, self._graph.edges[key], bound, matches[key]))
             for key, bound in self._supporting(self._bound(check))
             if key in matches
         ]
-        if not verdicts:
+        if not candidates:
             text = f"The knowledge graph has {name}, but no result binds it with both its nodes."
             return [Message(MISSING_BINDING, name, text)]
-        return min(verdicts, key=lambda found: (sum(m.fails for m in found), len(found)))
+        return min(candidates, key=_gravity)
 
-    def _joins(
-        self, edge: GraphEdge, subjects: set[str], predicate: str, objects: set[str]
-    ) -> bool | None:
-        """None if the edge does not say so. Otherwise, whether it says so in reverse."""
-        for reverse, (start, end) in ((False, (subjects, objects)), (True, (objects, subjects))):
-            joined = edge.subject in start and edge.object in end
-            if joined and self._model.implies(str(edge.predicate), predicate, reverse):
-                return reverse
-        return None
+    def _matches(self, check: Check) -> dict[str, bool]:
+        """The keys of the edges that say what the test edge says, and whether in reverse."""
+        subjects, objects = _ids(check, check.edge.subject_id), _ids(check, check.edge.object_id)
+        matches = {}
+        for key, edge in self._graph.edges.items():
+            if self._says(edge, subjects, check.edge.predicate, objects):
+                matches[key] = False
+            elif self._says(edge, subjects, check.edge.predicate, objects, reverse=True):
+                matches[key] = True
+        return matches
+
+    def _says(
+        self,
+        edge: GraphEdge,
+        subjects: set[str],
+        predicate: str,
+        objects: set[str],
+        reverse: bool = False,
+    ) -> bool:
+        start, end = _ends(edge, reverse)
+        if start not in subjects or end not in objects:
+            return False
+        return self._model.implies(edge.predicate or "", predicate, reverse)
 
     def _bound(self, check: Check) -> Iterator[str]:
-        """The edges that results bind between the test's two nodes."""
-        raised_subject = check.parent if check.test == "raise_subject_entity" else ""
-        raised_object = check.parent if check.test == "raise_object_entity" else ""
-        subjects = _ids(check, check.edge.subject_id, raised_subject)
-        objects = _ids(check, check.edge.object_id, raised_object)
-        ends = ("b", "a") if check.test == "inverse_by_new_subject" else ("a", "b")
-        predicate = queries.asked_predicate(check, self._model)
-        for answer in self._response.answers:
-            starts = subjects.intersection(trapi.bound(answer.node_bindings, ends[0]))
-            stops = objects.intersection(trapi.bound(answer.node_bindings, ends[1]))
-            if not (starts and stops):
+        """The keys of the edges that results bind between the test's two nodes."""
+        subjects, objects = _ids(check, check.edge.subject_id), _ids(check, check.edge.object_id)
+        subject_node, object_node = "a", "b"
+        match check.test:
+            case "raise_subject_entity":
+                subjects |= _ids(check, check.parent)
+            case "raise_object_entity":
+                objects |= _ids(check, check.parent)
+            case "inverse_by_new_subject":
+                subject_node, object_node = "b", "a"
+        asked = (subjects, queries.asked_predicate(check, self._model), objects)
+        for result in self._body.results:
+            if subjects.isdisjoint(trapi.bound(result.node_bindings, subject_node)):
                 continue
-            for holder in [answer] if self._legacy else answer.analyses or ():
-                for key in trapi.bound(holder.edge_bindings, "ab"):
-                    edge = self._graph.edges.get(key)
-                    if edge and self._joins(edge, subjects, predicate, objects) is not None:
-                        yield key
+            if objects.isdisjoint(trapi.bound(result.node_bindings, object_node)):
+                continue
+            for key in self._edges_of(result):
+                edge = self._graph.edges.get(key)
+                if edge and (self._says(edge, *asked) or self._says(edge, *asked, reverse=True)):
+                    yield key
+
+    def _edges_of(self, result: trapi.ResultBindings) -> Iterator[str]:
+        if self._legacy:
+            yield from trapi.bound(result.edge_bindings, "ab")
+            return
+        for analysis in result.analyses or ():
+            yield from trapi.bound(analysis.edge_bindings, "ab")
 
     def _supporting(self, bound: Iterable[str]) -> Iterator[tuple[str, GraphEdge]]:
         """Each bound edge and all in its support graphs, at any depth, with that bound edge."""
-        edges, graphs = self._graph.edges, dict(self._response.auxiliary_graphs)
+        edges, graphs = self._graph.edges, dict(self._body.message.auxiliary_graphs or {})
         pending = [(key, edges[key]) for key in dict.fromkeys(bound)]
         while pending:
             key, root = pending.pop()
@@ -119,9 +150,9 @@ class Judge:
     def _faults(
         self, check: Check, edge: GraphEdge, bound: GraphEdge, reverse: bool
     ) -> Iterator[Message]:
-        ends = (edge.object, edge.subject) if reverse else (edge.subject, edge.object)
-        yield from self._node(ends[0], check.edge.subject_category)
-        yield from self._node(ends[1], check.edge.object_category)
+        start, end = _ends(edge, reverse)
+        yield from self._node(start, check.edge.subject_category)
+        yield from self._node(end, check.edge.object_category)
         yield from self._qualifiers(check, edge, reverse)
         yield from provenance.of_edge(edge, self._legacy)
         yield from provenance.of_edge(bound, self._legacy)
@@ -148,35 +179,47 @@ class Judge:
         return term != ancestor and self._model.is_a(term, ancestor)
 
     def _qualifiers(self, check: Check, edge: GraphEdge, reverse: bool) -> Iterator[Message]:
-        given = queries.swapped(edge.qualifiers or ()) if reverse else edge.qualifiers or []
+        given = edge.qualifiers or []
+        if reverse:
+            given = queries.swapped(given)
         for wanted in check.edge.qualifiers:
             kind, value = wanted.qualifier_type_id, wanted.qualifier_value
             values = [
                 q.qualifier_value for q in given if self._model.is_a(q.qualifier_type_id, kind)
             ]
-            if not any(self._model.is_a(_term(each), _term(value)) for each in values):
-                # Another term of an ontology may be a subclass, which Biolink cannot tell.
-                unsure = values and ":" in _term(value)
-                level = "warning" if unsure else "error"
+            if not any(self._is_value(each, value) for each in values):
                 text = f"The edge's {kind} is {', '.join(values) or 'missing'}; expected {value}."
-                yield Message(f"{level}.knowledge_graph.edge.qualifiers.unexpected", kind, text)
+                yield Message(WRONG_QUALIFIER, kind, text)
+
+    def _is_value(self, given: str, wanted: str) -> bool:
+        if wanted in self.ancestors.get(given, ()):
+            return True
+        # Services write `causes` and `biolink:causes` alike.
+        return self._model.is_a(given.removeprefix("biolink:"), wanted.removeprefix("biolink:"))
 
 
-def _term(value: str) -> str:
-    """Services write `causes` and `biolink:causes` alike."""
-    return value.removeprefix("biolink:")
+def _is_ontology_term(value: str) -> bool:
+    return ":" in value.removeprefix("biolink:")
 
 
-def _ids(check: Check, *curies: str) -> set[str]:
-    return {each for curie in curies if curie for each in (curie, *check.aliases.get(curie, ()))}
+def _ends(edge: GraphEdge, reverse: bool) -> tuple[str, str]:
+    return (edge.object, edge.subject) if reverse else (edge.subject, edge.object)
+
+
+def _ids(check: Check, curie: str) -> set[str]:
+    return {curie, *check.aliases.get(curie, ())}
+
+
+def _gravity(messages: list[Message]) -> tuple[int, int]:
+    return len([message for message in messages if message.fails]), len(messages)
 
 
 def _few(messages: Iterable[Message]) -> list[Message]:
-    """A large reply can repeat one fault on every edge."""
+    """Keep the first few of each code: a large reply can repeat one fault on every edge."""
     counts: Counter[str] = Counter()
-    kept = []
-    for message in dict.fromkeys(messages):
-        counts[message.code] += 1
-        if counts[message.code] <= MESSAGES_PER_CODE:
-            kept.append(message)
-    return kept
+    kept: dict[Message, None] = {}
+    for message in messages:
+        if counts[message.code] < MESSAGES_PER_CODE and message not in kept:
+            counts[message.code] += 1
+            kept[message] = None
+    return list(kept)

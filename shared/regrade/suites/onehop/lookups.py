@@ -10,7 +10,7 @@ from msgspec import Struct
 from regrade.engine.http import JSON_HEADERS, Http
 from regrade.errors import TargetError
 from regrade.suites.onehop import queries, trapi
-from regrade.suites.onehop.biolink import Biolink, prefix
+from regrade.suites.onehop.biolink import ROOT_CATEGORY, Biolink, prefix
 from regrade.suites.onehop.settings import OFF, OneHopSettings
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ class _Clique(Struct):
     equivalent_identifiers: list[_Identifier] = []
 
 
-class _Service:
-    def __init__(self, name: str, settings: OneHopSettings, http: Http) -> None:
-        self.url: str = getattr(settings, f"{name}_url")
-        self._name, self._http = name, http
+class _LookupServer:
+    def __init__(self, flag: str, url: str, settings: OneHopSettings, http: Http) -> None:
+        self.url = url
+        self._flag, self._http = flag, http
         self._max_bytes = settings.max_reply_mb * 1_000_000
         self._turns = asyncio.Semaphore(settings.lanes)
         self._faults_in_a_row, self._most_faults = 0, max(3, settings.lanes)
@@ -47,23 +47,22 @@ class _Service:
                     response = await self._http.request(
                         "POST", self.url, sent, JSON_HEADERS, max_bytes=self._max_bytes
                     )
-                    answer = read(response.json())
+                    value = read(response.json())
                     self._faults_in_a_row = 0
-                    return answer
+                    return value
                 except (TargetError, ValueError) as error:
                     self._faults_in_a_row += 1
-                    self._last_fault = str(error).replace("The target", "It").rstrip(".")
-        advice = f"Set --{self._name}_url to another service, or to none."
+                    self._last_fault = str(error).rstrip(".")
+        advice = f"Set --{self._flag} to another service, or to none."
         raise TargetError(LOOKUP_FAILED, f"{self.url}: {self._last_fault}. {advice}")
 
 
 class Lookups:
     """Failures are kept too, and raised as a `TargetError` to whoever needs the answer."""
 
-    def __init__(self, settings: OneHopSettings, http: Http, model: Biolink) -> None:
-        self._model = model
-        self._normalizer = _Service("normalizer", settings, http)
-        self._ontology = _Service("ontology", settings, http)
+    def __init__(self, settings: OneHopSettings, http: Http) -> None:
+        self._normalizer = _LookupServer("normalizer_url", settings.normalizer_url, settings, http)
+        self._ontology = _LookupServer("ontology_url", settings.ontology_url, settings, http)
         self._cliques: dict[str, asyncio.Task[dict[str, _Clique | None]]] = {}
         self._ancestors: dict[tuple[str, str], asyncio.Task[set[str]]] = {}
 
@@ -75,15 +74,21 @@ class Lookups:
             self._cliques |= dict.fromkeys(batch, asyncio.create_task(self._normalize(batch)))
 
     async def aliases(self, curie: str) -> list[str]:
-        """The other ids of the same thing, the preferred one first."""
+        """Return the other ids of the same thing, the preferred one first."""
         self.prefetch([curie])
         clique = (await self._cliques[curie]).get(curie)
-        ids = [clique.id, *clique.equivalent_identifiers] if clique else []
+        if clique is None:
+            return []
+        ids = [clique.id, *clique.equivalent_identifiers]
         return list(dict.fromkeys(each.identifier for each in ids if each.identifier != curie))
 
-    async def parent(self, curie: str, category: str) -> str:
-        """The ancestor that has most ancestors itself. Empty if there is none but a root."""
-        asked, prefixes = curie, self._model.prefixes(category)
+    async def ancestors(self, curie: str) -> set[str]:
+        """Return the terms above this one in its own ontology."""
+        return await self._ancestors_of(curie, ROOT_CATEGORY)
+
+    async def parent(self, curie: str, category: str, model: Biolink) -> str:
+        """Return the ancestor that has most ancestors itself. Empty if there is only a root."""
+        asked, prefixes = curie, model.prefixes(category)
         if prefixes and prefix(curie) not in prefixes:
             asked = await self._spelt_with(curie, prefixes) or curie
         ancestors = sorted(await self._ancestors_of(asked, category))
@@ -109,10 +114,10 @@ class Lookups:
 
     def _ancestors_of(self, curie: str, category: str) -> asyncio.Task[set[str]]:
         def read(document: Any) -> set[str]:
-            response = trapi.Response(document)
-            if response.complaint and not response.answers:
-                raise ValueError(response.complaint)
-            ids = {each for a in response.answers for each in trapi.bound(a.node_bindings, "b")}
+            body = trapi.read(document)
+            if body.complaint and not body.results:
+                raise ValueError(body.complaint)
+            ids = {each for r in body.results for each in trapi.bound(r.node_bindings, "b")}
             if len(ids) > MAX_ANCESTORS:
                 raise ValueError(f"It gives {curie} more than {MAX_ANCESTORS:,} ancestors")
             return {each for each in ids if each != curie and prefix(each) == prefix(curie)}

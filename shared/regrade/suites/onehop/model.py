@@ -17,12 +17,21 @@ _BY_SPELLING = {word.lower(): name for name, code in TESTS.items() for word in (
 
 REQUIRED_TAGS = ("subject_category", "object_category", "predicate", "subject_id", "object_id")
 SCHEMA_NOT_CHECKED = "warning.trapi.schema.not_checked"
+BIOLINK_NOT_CHECKED = "warning.biolink.model.not_checked"
 
-Role = Literal["primary", "aggregator"]
+SourceType = Literal["primary", "aggregator"]
+SkipKind = Literal[
+    "excluded",  # By the test data.
+    "unusable",  # The edge is malformed, or the service is too old to be asked.
+    "breaks_biolink",
+    "not_in_biolink",  # The model has no inverse or parent to ask for.
+    "no_parent",
+    "no_release",
+]
 
 
 def test_named(word: str) -> str | None:
-    """The test with this name or code."""
+    """Return the test with this name or code."""
     return _BY_SPELLING.get(word.strip().lower().replace("-", "_").replace(" ", "_"))
 
 
@@ -46,7 +55,7 @@ class Edge(Struct, omit_defaults=True):
     exclude_tests: list[str] = []
     kp_source: str = ""
     """The infores that its provenance should name, if that is known."""
-    kp_source_type: Role = "aggregator"
+    kp_source_type: SourceType = "aggregator"
     location: str = ""
 
     def __str__(self) -> str:
@@ -63,6 +72,7 @@ class Resource(Struct, omit_defaults=True):
     x_maturity: str = ""
     trapi_version: str = ""
     biolink_version: str = ""
+    """As the registry declares it."""
     locations: list[str] = []
     ara_source: str = ""
     edges: list[Edge] = []
@@ -70,6 +80,10 @@ class Resource(Struct, omit_defaults=True):
     """Why it could not be tested, although it should have been."""
     skip: str = ""
     """Why there is nothing to test."""
+    doubts: list[str] = []
+    """Why its passes would not make a verdict."""
+    planned_under: str = ""
+    """The Biolink release that its queries were built by."""
 
     @property
     def folder(self) -> str:
@@ -87,6 +101,11 @@ class Message(Struct, array_like=True, frozen=True):
     def fails(self) -> bool:
         return not self.code.startswith("warning")
 
+    @property
+    def topic(self) -> str:
+        """The code without its level."""
+        return self.code.partition(".")[2]
+
 
 class Check(Struct, omit_defaults=True):
     """One test of one edge: a record's `expected`."""
@@ -99,8 +118,9 @@ class Check(Struct, omit_defaults=True):
     alias_fault: str = ""
     """Why `aliases` may be incomplete."""
     parent: str = ""
-    """The entity or predicate that the query names in place of the edge's own."""
+    """The entity that the query names in place of the edge's own."""
     warnings: list[Message] = []
+    skip: SkipKind | None = None
 
 
 class Query(Struct, omit_defaults=True):
@@ -109,11 +129,13 @@ class Query(Struct, omit_defaults=True):
     body: dict[str, Any] | None = None
     url: str = ""
     trapi_version: str = ""
+    biolink_version: str = ""
+    """As the registry declares it."""
     fault: tuple[str, str] | None = None
     """The kind and cause of a failure that leaves nothing to send."""
 
 
-class Kept(Struct, omit_defaults=True):
+class KeptReply(Struct, omit_defaults=True):
     """What is stored of a reply, which may run to many megabytes."""
 
     status: int
@@ -123,3 +145,5 @@ class Kept(Struct, omit_defaults=True):
     text: str = ""
     """Only if a test failed."""
     abridged: bool = False
+    biolink_version: str = ""
+    """The release that it was judged under."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from regrade.suites.onehop.model import Check, Message
-from regrade.suites.onehop.trapi import GraphEdge
+from regrade.suites.onehop.trapi import GraphEdge, is_curie
 
 _CODE = "knowledge_graph.edge"
 _ATTRIBUTE_ROLES: dict[str | None, str] = {
@@ -35,15 +35,21 @@ def _credits(edge: GraphEdge, legacy: bool) -> Iterator[_Credit]:
         yield from (_Credit(each, "upstream") for each in source.upstream_resource_ids or ())
 
 
+def _is_infores(value: Any) -> bool:
+    # Some services join several sources with semicolons.
+    ids = [each.strip() for each in str(value).split(";")]
+    return all(each.startswith("infores:") and is_curie(each) for each in ids)
+
+
 def of_edge(edge: GraphEdge, legacy: bool) -> Iterator[Message]:
-    """What every edge must have."""
+    """Check the provenance that every edge must have."""
     name = str(edge)
     if not legacy and not edge.sources:
         yield Message(f"error.{_CODE}.sources.missing", name, f"{name} has no sources.")
         return
     primaries = set()
     for infores, role in _credits(edge, legacy):
-        if not (isinstance(infores, str) and infores.startswith("infores:") and infores[8:]):
+        if not _is_infores(infores):
             text = f"{name} has the source {infores!r}, which is not an infores id."
             yield Message(f"error.{_CODE}.provenance.infores.missing", name, text)
         if role is None:
@@ -60,7 +66,7 @@ def of_edge(edge: GraphEdge, legacy: bool) -> Iterator[Message]:
 
 
 def of_route(check: Check, edge: GraphEdge, bound: GraphEdge, legacy: bool) -> Iterator[Message]:
-    """Whether the edge came by way of the expected KP and ARA. `bound` may be inferred from it."""
+    """Check that the edge came by the expected KP and ARA. `bound` may be inferred from it."""
 
     def roles(infores: str, *edges: GraphEdge) -> set[str | None]:
         return {c.role for each in edges for c in _credits(each, legacy) if c.infores == infores}
@@ -73,6 +79,8 @@ def of_route(check: Check, edge: GraphEdge, bound: GraphEdge, legacy: bool) -> I
         text = f"The edge does not name {kp} as {role} knowledge source."
         yield Message(f"{level}.{_CODE}.provenance.kp.missing", kp, text)
     found = roles(ara, edge, bound)
-    if ara and not ("aggregator" in found if legacy else found):
+    if legacy:
+        found &= {"aggregator"}
+    if ara and not found:
         text = f"The edge does not name {ara} as aggregator knowledge source."
         yield Message(f"error.{_CODE}.provenance.ara.missing", ara, text)

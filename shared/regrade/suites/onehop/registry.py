@@ -1,6 +1,6 @@
 """The SmartAPI registry: which services exist, where they run, and where their test data is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 from urllib.parse import urlencode, urlsplit
 
@@ -18,15 +18,21 @@ Hit = dict[str, Any]
 
 
 class Deployment(NamedTuple):
-    url: str
-    x_maturity: str
-    trapi_version: str
-    biolink_version: str
-    locations: list[str]
+    """One server of a service, as the registry lists it."""
+
+    url: str = ""
+    x_maturity: str = ""
+    trapi_version: str = ""
+    biolink_version: str = ""
+    locations: Sequence[str] = ()
+
+
+class NothingToTest(Exception):
+    """The registry offers no server of a service with test data."""
 
 
 def read_hits(text: str, name: str) -> tuple[list[Hit], int]:
-    """The parts of each hit that are used, and how many hits the whole registry has."""
+    """Return the parts of each hit that are used, and how many hits the whole registry has."""
     document = data.parse_object(text, name)
     hits, total = document.get("hits"), document.get("total")
     if not isinstance(hits, list):
@@ -42,6 +48,7 @@ def read_hits(text: str, name: str) -> tuple[list[Hit], int]:
 
 
 async def download(http: Http, url: str) -> list[Hit]:
+    """Fetch every TRAPI entry of the registry, page by page."""
     hits: list[Hit] = []
     while True:
         query = {"q": "__all__", "tags": '"trapi"', "fields": "servers,info", "size": PAGE}
@@ -60,6 +67,7 @@ async def download(http: Http, url: str) -> list[Hit]:
 
 
 def by_infores(hits: list[Hit], component: str) -> dict[str, list[Hit]]:
+    """Group the entries of KPs, or of ARAs, by service."""
     services: dict[str, list[Hit]] = {}
     for hit in hits:
         name = data.reference(_text(hit, "info", "x-translator", "infores"))
@@ -68,26 +76,29 @@ def by_infores(hits: list[Hit], component: str) -> dict[str, list[Hit]]:
     return dict(sorted(services.items()))
 
 
-def deployments(hits: list[Hit], settings: OneHopSettings) -> list[Deployment] | str:
-    """One service's servers, in the order to try them; or why none can be tested."""
+def deployments(hits: list[Hit], settings: OneHopSettings) -> list[Deployment]:
+    """Return one service's servers in the order to try them, or raise `NothingToTest`."""
     maturities = [settings.x_maturity] if settings.x_maturity else get_args(Maturity)
     found = [each for maturity in maturities for hit in hits for each in _servers(hit, maturity)]
     if not found:
-        return f"it has no {settings.x_maturity or 'known'} server in the registry"
-    if wanted := versions.minor(settings.trapi_version):
+        raise NothingToTest(f"it has no {settings.x_maturity or 'known'} server in the registry")
+    wanted = versions.minor(settings.trapi_version)
+    if wanted:
         found = [each for each in found if versions.minor(each.trapi_version) == wanted]
         if not found:
-            return f"it has no server for TRAPI {wanted}"
+            raise NothingToTest(f"it has no server for TRAPI {wanted}")
     found = [each for each in found if each.locations]
     if not found:
-        return "it has no test_data_location"
+        raise NothingToTest("it has no test_data_location")
     highest = max(versions.numbers(each.trapi_version) for each in found)
     return [each for each in found if versions.numbers(each.trapi_version) == highest]
 
 
 def _servers(hit: Hit, maturity: str) -> Iterator[Deployment]:
     servers = hit.get("servers")
-    for server in servers if isinstance(servers, list) else ():
+    if not isinstance(servers, list):
+        return
+    for server in servers:
         if _text(server, "url") and _text(server, "x-maturity").lower() == maturity:
             yield Deployment(
                 _text(server, "url").rstrip("/"),

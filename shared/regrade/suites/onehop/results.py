@@ -9,44 +9,52 @@ import msgspec
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import RunView
 from regrade.inputs import jsontext
-from regrade.suites.onehop.model import REQUIRED_TAGS, Check, Kept, Resource
-from regrade.suites.onehop.sample import BREAKS_BIOLINK, EXCLUDED
-from regrade.suites.onehop.settings import OneHopSettings
+from regrade.suites.onehop.model import REQUIRED_TAGS, Check, KeptReply, Query, Resource, SkipKind
+from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
 
 FORMAT_VERSION = 1
 
 Json = dict[str, Any]
+View = RunView[Query, Check, KeptReply]
+_Result = Result[Query, Check, KeptReply]
 
 _LEVELS = {"critical": "critical", "error": "errors", "warning": "warnings", "info": "information"}
 _TEST_DATA = (*REQUIRED_TAGS, "qualifiers", "association")
-_SKIP_CODES = {EXCLUDED: "info.excluded", BREAKS_BIOLINK: "error.biolink.model.noncompliance"}
+_SKIP_CODES: dict[SkipKind | None, str] = {
+    "excluded": "info.excluded",
+    "breaks_biolink": "error.biolink.model.noncompliance",
+}
 
 
-def resources(view: RunView) -> dict[str, Resource]:
-    """What was tested, by folder, without its edges."""
+def resources(view: View) -> dict[str, Resource]:
+    """Return what was tested, by folder, without its edges."""
     found = msgspec.convert(view.run.notes["resources"], list[Resource])
     for resource in found:
+        # Runs of an earlier format had one release for every service.
+        resource.planned_under = view.run.notes.get("biolink_version", resource.planned_under)
         if not resource.url and "target" in view.run.endpoints:
             resource.url = view.run.endpoints["target"].url
     return {resource.folder: resource for resource in found}
 
 
-def files(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, bytes]]:
+def files(settings: OneHopSettings, view: View) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each result file."""
     for name, content in _documents(settings, view):
         text = msgspec.json.format(msgspec.json.encode(content)) + b"\n"
         yield f"test_results/{view.run.id}/{name}.json", text
 
 
-def _documents(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, Json]]:
+def _documents(settings: OneHopSettings, view: View) -> Iterator[tuple[str, Json]]:
     summary: Json = {
         "format_version": FORMAT_VERSION,
         "mode": "FullComplianceValidation" if settings.full_validation else "HopLite",
         "verdict": view.conclusion.verdict,
         "caveats": view.run.caveats,
+        "not_checked": view.summary.data.get("not_checked", {}),
     }
     tested = resources(view)
     for folder, outcomes in groupby(view.outcomes(), lambda pair: pair[1].source):
-        report = _Report(tested[folder], view.run.notes["biolink_version"])
+        report = _Report(tested[folder], settings)
         yield from report.documents(outcomes)
         report.add_to(summary)
     yield "test_run_summary", summary
@@ -55,28 +63,32 @@ def _documents(settings: OneHopSettings, view: RunView) -> Iterator[tuple[str, J
 class _Report:
     """The files in one resource's folder."""
 
-    def __init__(self, resource: Resource, biolink_version: str) -> None:
+    def __init__(self, resource: Resource, settings: OneHopSettings) -> None:
+        self._checks_biolink = settings.checks_biolink
         self._resource = resource
         self._where = {"url": resource.url, "x_maturity": resource.x_maturity or None}
         self._versions = {
             "trapi_version": resource.trapi_version or None,
-            "biolink_version": biolink_version,
+            "biolink_version": resource.planned_under or None,
         }
+        if not settings.checks_biolink:
+            self._versions["biolink_version"] = SUPPRESS
         self._counts: dict[str, dict[str, int]] = {}
         self._edges: dict[int, Json] = {}
         self._details: dict[int, Json] = {}
         self._advice: dict[str, dict[str, list[Json]]] = {level: {} for level in _LEVELS.values()}
 
-    def documents(self, outcomes: Iterable[tuple[Result, Outcome]]) -> Iterator[tuple[str, Json]]:
-        """A failure's file goes out at once, because it holds a reply."""
+    def documents(
+        self, outcomes: Iterable[tuple[_Result, Outcome[Check]]]
+    ) -> Iterator[tuple[str, Json]]:
+        """Yield each file. A failure's goes out at once, because it holds a reply."""
         folder, kp = self._resource.folder, self._resource.kp
         for result, outcome in outcomes:
-            if outcome.expected is None:
+            check, kept = outcome.expected, result.reply
+            if check is None:
                 return
-            check: Check = outcome.expected
-            kept: Kept | None = result.reply
-            if kept and not self._versions["trapi_version"]:
-                self._versions["trapi_version"] = kept.trapi_version or None
+            if kept:
+                self._note_versions(kept)
             self._add(check, result, outcome)
             if outcome.status in ("failed", "errored"):
                 yield f"{folder}/{kp}-{check.index}-{check.test}", self._failure(outcome, kept)
@@ -88,10 +100,14 @@ class _Report:
         yield f"{folder}/recommendations", header | self._advice
 
     def add_to(self, summary: Json) -> None:
+        """Add this resource's counts to the run's summary."""
         resource = self._resource
         where = self._where | {"test_data_location": resource.locations}
         entry = self._versions | {"no_of_edges": len(self._edges), "results": self._counts}
-        entry |= {k: v for k, v in (("error", resource.fault), ("skipped", resource.skip)) if v}
+        if resource.fault:
+            entry["error"] = resource.fault
+        if resource.skip:
+            entry["skipped"] = resource.skip
         if not resource.ara:
             summary.setdefault("KP", {})[resource.kp] = where | entry
             return
@@ -101,7 +117,13 @@ class _Report:
         else:
             ara |= entry
 
-    def _add(self, check: Check, result: Result, outcome: Outcome) -> None:
+    def _note_versions(self, kept: KeptReply) -> None:
+        if kept.trapi_version and not self._versions["trapi_version"]:
+            self._versions["trapi_version"] = kept.trapi_version
+        if kept.biolink_version and self._checks_biolink:
+            self._versions["biolink_version"] = kept.biolink_version
+
+    def _add(self, check: Check, result: _Result, outcome: Outcome[Check]) -> None:
         # The old files know no `errored`, and their readers must not take it for a pass.
         status = "failed" if outcome.status == "errored" else outcome.status
         counts = self._counts.setdefault(check.test, {"passed": 0, "failed": 0, "skipped": 0})
@@ -109,7 +131,7 @@ class _Report:
 
         edge = msgspec.to_builtins(check.edge)
         test_data = {tag: edge[tag] for tag in _TEST_DATA if tag in edge}
-        validation = _validation(outcome)
+        validation = _validation(outcome, check)
         row = self._edges.setdefault(check.index, {"test_data": test_data, "results": {}})
         row["results"][check.test] = {"outcome": status, "validation": validation}
         for level, by_code in validation.items():
@@ -136,31 +158,31 @@ class _Report:
             "results": {},
         }
 
-    def _failure(self, outcome: Outcome, kept: Kept | None) -> Json:
-        return self._where | {
-            "unit_test_key": outcome.id,
-            "http_status_code": kept and kept.status,
-            "response": kept and _json_or_text(kept.text),
-            **({"response_abridged": True} if kept and kept.abridged else {}),
-        }
+    def _failure(self, outcome: Outcome[Check], kept: KeptReply | None) -> Json:
+        failure: Json = {"unit_test_key": outcome.id, "http_status_code": None, "response": None}
+        if kept:
+            failure |= {"http_status_code": kept.status, "response": _json_or_text(kept.text)}
+            if kept.abridged:
+                failure["response_abridged"] = True
+        return self._where | failure
 
 
 def _json_or_text(text: str) -> Any:
     try:
-        jsontext.check_depth(value := jsontext.parse_exact(text))
+        value = jsontext.parse_exact(text)
+        jsontext.check_depth(value)
     except (ValueError, RecursionError):
         return text
     return value
 
 
-def _validation(outcome: Outcome) -> dict[str, Json]:
+def _validation(outcome: Outcome[Check], check: Check) -> dict[str, Json]:
     """Messages by level, code, scope and identifier."""
     said = [(f.type, f.details.get("identifier", f.type), f.message) for f in outcome.findings]
     if outcome.status == "errored":
         said = [("critical.trapi.response.no_answer", kind, text) for kind, _, text in said]
     elif outcome.status == "skipped":
-        code = _SKIP_CODES.get(outcome.reason.partition(":")[0], "info.skipped")
-        said = [(code, outcome.id.rpartition("/")[2], outcome.reason)]
+        said.append((_SKIP_CODES.get(check.skip, "info.skipped"), check.test, outcome.reason))
     levels: dict[str, Json] = {level: {} for level in _LEVELS.values()}
     for code, identifier, text in said:
         scope = levels[_LEVELS[code.partition(".")[0]]].setdefault(code, {"global": {}})

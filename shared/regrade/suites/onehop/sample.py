@@ -12,74 +12,125 @@ from regrade.errors import TargetError
 from regrade.suites.onehop import compliance, queries
 from regrade.suites.onehop.biolink import Biolink
 from regrade.suites.onehop.lookups import Lookups
-from regrade.suites.onehop.model import TESTS, Check, Query, Resource
+from regrade.suites.onehop.model import TESTS, Check, Query, Resource, SkipKind
+from regrade.suites.onehop.releases import NoRelease, Releases
 from regrade.suites.onehop.settings import OFF, OneHopSettings
 
-EXCLUDED = "excluded by the test data"
-BREAKS_BIOLINK = "breaks the Biolink model"
-UNBUILDABLE = "no query can be built"
+_UNBUILDABLE = "no query can be built"
 
 
 @dataclass
-class Case:
-    """A record in the making. A resource without edges has one, with no check."""
+class PlannedTest:
+    """One test of one edge, on its way to being a record."""
 
     id: str
     resource: Resource
-    check: Check | None = None
-    skip: str = ""
+    check: Check
+    skip_reason: str = ""
     fault: tuple[str, str] | None = None
+    body: queries.Json | None = None
+
+    @property
+    def live(self) -> bool:
+        """Whether nothing so far keeps it from being sent."""
+        return not (self.skip_reason or self.fault)
+
+    def skip(self, kind: SkipKind, reason: str) -> None:
+        """Mark it as skipped."""
+        self.check.skip, self.skip_reason = kind, reason
 
 
-def cases(resources: list[Resource], settings: OneHopSettings) -> Iterator[Case]:
-    for resource in resources:
-        folder = resource.folder
+def planned_tests(resource: Resource, settings: OneHopSettings) -> Iterator[PlannedTest]:
+    """Yield each test of each of a resource's edges."""
+    for index, edge in enumerate(resource.edges):
+        for test in settings.tests:
+            check = Check(test, index, edge, resource.ara_source)
+            yield PlannedTest(f"{resource.folder}/{index}/{test}", resource, check)
+
+
+class Planner:
+    """Prepares the tests of a run, sharing look-ups between its resources."""
+
+    def __init__(self, settings: OneHopSettings, http: Http, releases: Releases) -> None:
+        self._settings, self._releases = settings, releases
+        self._lookups = Lookups(settings, http)
+
+    async def jobs(self, resources: list[Resource], only: Container[str] | None) -> list[Job]:
+        """Make the jobs of these resources, or of only some record ids."""
+        per_resource = await asyncio.gather(*(self._jobs_of(each, only) for each in resources))
+        return [job for jobs in per_resource for job in jobs]
+
+    async def _jobs_of(self, resource: Resource, only: Container[str] | None) -> list[Job]:
         if not resource.edges:
-            fault = ("Not Tested", resource.fault) if resource.fault else None
-            yield Case(folder, resource, skip=resource.skip, fault=fault)
-        for index, edge in enumerate(resource.edges):
-            for test in settings.tests:
-                check = Check(test, index, edge, resource.ara_source)
-                yield Case(f"{folder}/{index}/{test}", resource, check)
+            return [_stand_in(resource)] if only is None or resource.folder in only else []
+        tests = planned_tests(resource, self._settings)
+        chosen = [test for test in tests if only is None or test.id in only]
+        if not chosen:
+            return []
+        try:
+            model = await self._releases.for_service(resource.biolink_version)
+        except NoRelease as error:
+            resource.doubts = [*resource.doubts, str(error)]
+            for test in chosen:
+                test.skip("no_release", f"Biolink {resource.biolink_version[:40]} cannot be had")
+        else:
+            resource.planned_under = model.version
+            await self._prepare(chosen, model)
+        return _grouped(chosen)
 
+    async def _prepare(self, tests: list[PlannedTest], model: Biolink) -> None:
+        for test in tests:
+            self._screen(test, model)
+        live = [test for test in tests if test.live]
+        edges = [test.check.edge for test in live]
+        self._lookups.prefetch(end for edge in edges for end in (edge.subject_id, edge.object_id))
+        await asyncio.gather(*(self._find_parent(test, model) for test in live))
+        self._lookups.prefetch(test.check.parent for test in live if test.check.parent)
+        for test in live:
+            await self._find_aliases(test.check)
+            if test.live:
+                _build(test, model)
 
-async def jobs(
-    resources: list[Resource],
-    settings: OneHopSettings,
-    http: Http,
-    model: Biolink,
-    only: Container[str] | None = None,
-) -> list[Job]:
-    chosen = [case for case in cases(resources, settings) if only is None or case.id in only]
-    for case in chosen:
-        if case.check:
-            case.skip = _screen(case.check, settings, model)
-            if case.resource.fault and not case.skip:
-                case.fault = ("Service Down", case.resource.fault)
-    live = [(case, case.check) for case in chosen if case.check and not (case.skip or case.fault)]
-    lookups = Lookups(settings, http, model)
-    lookups.prefetch(end for _, c in live for end in (c.edge.subject_id, c.edge.object_id))
-    await asyncio.gather(*(_find_parent(*each, lookups) for each in live if _raised(each[1])))
-    lookups.prefetch(check.parent for _, check in live if check.parent)
-    for _, check in live:
-        await _find_aliases(check, lookups)
-    return _grouped(chosen, model)
+    def _screen(self, test: PlannedTest, model: Biolink) -> None:
+        """Find what keeps a test from being sent, as far as that takes no look-up."""
+        check, edge = test.check, test.check.edge
+        if TESTS[check.test] in edge.exclude_tests:
+            test.skip("excluded", "excluded by the test data")
+            return
+        if edge.malformed:
+            test.skip("unusable", f"{_UNBUILDABLE}: {edge.malformed}")
+            return
+        if self._settings.checks_biolink:
+            messages = list(dict.fromkeys(compliance.of_test_edge(edge, model)))
+            errors = [message.text for message in messages if message.fails]
+            if errors:
+                test.skip("breaks_biolink", f"breaks the Biolink model: {' '.join(errors)}")
+                return
+            check.warnings = messages
+        if _raised(check) and self._settings.ontology_url == OFF:
+            test.skip("no_parent", f"{_UNBUILDABLE}: --ontology_url is none")
+        elif test.resource.fault:
+            test.fault = ("Service Down", test.resource.fault)
 
+    async def _find_parent(self, test: PlannedTest, model: Biolink) -> None:
+        entity = _raised(test.check)
+        if entity is None:
+            return
+        curie, category = entity
+        try:
+            test.check.parent = await self._lookups.parent(curie, category, model)
+        except TargetError as error:
+            test.fault = (error.kind, str(error))
 
-def _screen(check: Check, settings: OneHopSettings, model: Biolink) -> str:
-    """The reason to skip it, as far as that is known without a look-up."""
-    edge = check.edge
-    if TESTS[check.test] in edge.exclude_tests:
-        return EXCLUDED
-    if edge.malformed:
-        return f"{UNBUILDABLE}: {edge.malformed}"
-    messages = dict.fromkeys(compliance.of_edge(edge, model)) if settings.checks_biolink else {}
-    if errors := [message.text for message in messages if message.fails]:
-        return f"{BREAKS_BIOLINK}: {' '.join(errors)}"
-    check.warnings = list(messages)
-    if _raised(check) and settings.ontology_url == OFF:
-        return f"{UNBUILDABLE}: --ontology_url is none"
-    return ""
+    async def _find_aliases(self, check: Check) -> None:
+        for curie in filter(None, (check.edge.subject_id, check.edge.object_id, check.parent)):
+            try:
+                aliases = await self._lookups.aliases(curie)
+            except TargetError as error:
+                check.alias_fault = str(error)
+                continue
+            if aliases:
+                check.aliases[curie] = aliases
 
 
 def _raised(check: Check) -> tuple[str, str] | None:
@@ -91,38 +142,39 @@ def _raised(check: Check) -> tuple[str, str] | None:
     }.get(check.test)
 
 
-async def _find_parent(case: Case, check: Check, lookups: Lookups) -> None:
-    entity = _raised(check)
-    assert entity is not None
+def _build(test: PlannedTest, model: Biolink) -> None:
     try:
-        check.parent = await lookups.parent(*entity)
-    except TargetError as error:
-        case.fault = (error.kind, str(error))
+        test.body = queries.build(test.check, model, test.resource.trapi_version)
+    except queries.Unbuildable as error:
+        test.skip(error.kind, f"{_UNBUILDABLE}: {error}")
 
 
-async def _find_aliases(check: Check, lookups: Lookups) -> None:
-    for curie in filter(None, (check.edge.subject_id, check.edge.object_id, check.parent)):
-        try:
-            if aliases := await lookups.aliases(curie):
-                check.aliases[curie] = aliases
-        except TargetError as error:
-            check.alias_fault = str(error)
+def _stand_in(resource: Resource) -> Job:
+    """The one record of a resource that has no edges, so that it is not lost from the run."""
+    query = Query(url=resource.url, trapi_version=resource.trapi_version)
+    if resource.fault:
+        query.fault = ("Not Tested", resource.fault)
+    record: Record = Record(resource.folder, None, resource.folder)
+    return Job(msgspec.to_builtins(query), [record], resource.folder, skip=resource.skip)
 
 
-def _grouped(chosen: list[Case], model: Biolink) -> list[Job]:
-    by_query: dict[tuple[str, bytes | str], Job] = {}
-    for case in chosen:
-        resource = case.resource
-        query = Query(None, resource.url, resource.trapi_version, case.fault)
-        if case.check and not (case.skip or case.fault):
-            try:
-                query.body = queries.build(case.check, model, resource.trapi_version)
-            except queries.Unbuildable as reason:
-                case.skip = f"{UNBUILDABLE}: {reason}"
-        same = (resource.folder, msgspec.json.encode(query) if query.body else case.id)
-        if same not in by_query:
-            facets = {"test": case.check.test} if case.check else {}
-            by_query[same] = Job(msgspec.to_builtins(query), [], case.id, facets, case.skip)
-        record = Record(case.id, msgspec.to_builtins(case.check), resource.folder)
-        by_query[same].records.append(record)
+def _grouped(tests: list[PlannedTest]) -> list[Job]:
+    """One resource's jobs. Tests with the same query share one."""
+    by_query: dict[bytes | str, Job] = {}
+    for test in tests:
+        resource = test.resource
+        key = msgspec.json.encode(test.body) if test.body else test.id
+        if key not in by_query:
+            query = Query(
+                body=test.body,
+                url=resource.url,
+                trapi_version=resource.trapi_version,
+                biolink_version=resource.biolink_version,
+                fault=test.fault,
+            )
+            facets = {"test": test.check.test}
+            by_query[key] = Job(msgspec.to_builtins(query), [], test.id, facets, test.skip_reason)
+        by_query[key].records.append(
+            Record(test.id, msgspec.to_builtins(test.check), resource.folder)
+        )
     return list(by_query.values())

@@ -19,15 +19,20 @@ _TAGS = {"1.4": "v1.4.2", "1.6": "v1.6.0-beta", "2.0": "v2.0.0-beta"}
 _NOTES = {"description", "example", "examples", "externalDocs", "default", "format", "nullable"}
 
 
+class NoSchema(RegradeError):
+    """A reply cannot be validated."""
+
+
 def version_of(text: str, name: str) -> str:
+    """Return the major and minor TRAPI version that a schema file is for."""
     match = re.search(r"""x-trapi["']?:[\s{]*["']?version["']?:\s*["']?([\w.-]+)""", text)
-    if not match or not (version := versions.minor(match[1])):
+    if not match or not versions.minor(match[1]):
         raise UsageError(f"{name} does not say which TRAPI it is for, in info.x-trapi.version")
-    return version
+    return versions.minor(match[1])
 
 
 def read(text: str, name: str) -> dict[str, Any]:
-    """The schemas that a reply needs."""
+    """Read from an OpenAPI file the schemas that a reply needs."""
     from jsonschema import Draft202012Validator, SchemaError
 
     try:
@@ -66,29 +71,42 @@ class Schemas:
 
     def __init__(self, settings: OneHopSettings, http: Http) -> None:
         self._settings, self._http = settings, http
-        self._known: dict[str, Checker | str] = {}
+        self._checkers: dict[str, Checker] = {}
+        self._faults: dict[str, str] = {}
         self._turn = asyncio.Lock()
 
-    async def checker(self, version: str) -> Checker | str:
-        """Or the reason why there is none."""
-        version = versions.minor(version)
-        if version not in self._known:
-            async with self._turn:
-                if version not in self._known:
-                    self._known[version] = await self._make(version)
-        return self._known[version]
+    @property
+    def only_given(self) -> str:
+        """The version of the one `--trapi_schema`, which stands in where a reply names none."""
+        given = list(self._settings.trapi_schemas)
+        return given[0] if len(given) == 1 else ""
 
-    async def _make(self, version: str) -> Checker | str:
-        address = self._settings.trapi_schema_url
+    async def checker(self, version: str) -> Checker:
+        """Return the checker of a version, or raise `NoSchema`."""
+        version = versions.minor(version)
+        async with self._turn:
+            if version not in self._checkers and version not in self._faults:
+                try:
+                    self._checkers[version] = openapi.checker(await self._find(version), _ROOT)
+                except NoSchema as error:
+                    self._faults[version] = str(error)
+        if version in self._faults:
+            raise NoSchema(self._faults[version])
+        return self._checkers[version]
+
+    async def _find(self, version: str) -> dict[str, Any]:
+        settings = self._settings
         if not version:
-            return "The reply names no schema_version; give --trapi_version."
-        if version in self._settings.trapi_schemas:
-            return openapi.checker(self._settings.trapi_schemas[version], _ROOT)
-        advice = f"Give the schema of TRAPI {version} with --trapi_schema."
-        if address == OFF:
-            return advice
+            raise NoSchema("The reply names no schema_version; give --trapi_version.")
+        if version in settings.trapi_schemas:
+            return settings.trapi_schemas[version]
+        advice = f"Give the schema of TRAPI {version} with --trapi_schema"
+        if settings.trapi_schema_url == OFF:
+            raise NoSchema(f"{advice}.")
+        if not (settings.full_validation or settings.trapi_schemas):
+            advice += ", or do without by --trapi_schema_url none"
+        url = settings.trapi_schema_url.replace("{tag}", _TAGS.get(version, f"v{version}.0"))
         try:
-            tag = _TAGS.get(version, f"v{version}.0")
-            return openapi.checker(await fetch.release(self._http, address, tag, read), _ROOT)
+            return await fetch.release(self._http, url, read)
         except RegradeError as error:
-            return f"{str(error).rstrip('.')}. {advice}"
+            raise NoSchema(f"{str(error).rstrip('.')}. {advice}.") from None

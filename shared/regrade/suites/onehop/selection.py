@@ -17,12 +17,17 @@ class Selection:
     def __contains__(self, name: str) -> bool:
         return not self.patterns or any(_matches(name, pattern) for pattern in self.patterns)
 
+    @property
+    def only(self) -> str:
+        """The one pattern, if there is just one."""
+        return self.patterns[0] if len(self.patterns) == 1 else ""
+
     def names(self, name: str) -> bool:
         """Whether it was asked for by its exact name."""
         return name in self.patterns
 
     def check(self, known: Collection[str], where: str) -> None:
-        """A misspelt name must not leave a shorter run that passes."""
+        """Refuse a pattern that matches nothing, which would leave a shorter run that passes."""
         for pattern in self.patterns:
             if not any(_matches(name, pattern) for name in known):
                 hint = did_you_mean(pattern, list(known))

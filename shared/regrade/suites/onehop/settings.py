@@ -46,7 +46,7 @@ class OneHopSettings(Settings, kw_only=True):
         str, about("test services of this TRAPI version (default: each one's highest)")
     ] = ""
     biolink_version: Annotated[
-        str, about("the Biolink release to judge by (default: the installed one), or suppress")
+        str, about("the Biolink release to judge by (default: the service's own), or suppress")
     ] = ""
     teststyle: Annotated[str, about("tests to run, by name or code, with commas")] = "all"
     one: Annotated[bool, about("use only the first edge of each KP file")] = False
@@ -54,9 +54,18 @@ class OneHopSettings(Settings, kw_only=True):
         int,
         Meta(ge=0),
         about("most edges from each KP file; 0 means all", expects="a whole number from 0"),
-    ] = 100
+    ] = 0
+    max_excused: Annotated[
+        float,
+        Meta(ge=0, le=1),
+        about(
+            "largest share of a service's tests that may be skipped for faulty test data",
+            expects="a fraction from 0 to 1",
+            metavar="SHARE",
+        ),
+    ] = 0.2
     full_validation: Annotated[
-        bool, about("hold every node and edge of a reply to Biolink and to the provenance rules")
+        bool, about("hold the whole of each reply to Biolink and to the provenance rules")
     ] = False
     ontology_url: Annotated[str, about("the TRAPI service that gives parents, or none")] = (
         "https://automat.renci.org/ubergraph/query"
@@ -64,8 +73,10 @@ class OneHopSettings(Settings, kw_only=True):
     normalizer_url: Annotated[str, about("the service that gives equivalent ids, or none")] = (
         "https://nodenorm.transltr.io/get_normalized_nodes"
     )
-    biolink_model: Annotated[str | None, about("the path of a biolink-model.yaml")] = None
-    biolink_url: Annotated[str, about("where another Biolink release is fetched from")] = (
+    biolink_model: Annotated[
+        str | None, about("a biolink-model.yaml to judge every service by")
+    ] = None
+    biolink_url: Annotated[str, about("where Biolink releases are fetched from")] = (
         _GITHUB + "/biolink/biolink-model/{tag}/biolink-model.yaml"
     )
     trapi_schemas: dict[str, dict[str, Any]] = {}
@@ -112,8 +123,24 @@ class OneHopSettings(Settings, kw_only=True):
     def checks_biolink(self) -> bool:
         return self.biolink_version != SUPPRESS
 
+    @property
+    def validates_biolink(self) -> bool:
+        """Whether whole replies are held to the model."""
+        return self.full_validation and self.checks_biolink
+
+    @property
+    def overrules_biolink(self) -> bool:
+        """Whether the flags choose the release, whatever services declare."""
+        return bool(self.biolink_version or self.biolink_model)
+
+    @property
+    def needs_schema(self) -> bool:
+        """Whether a reply that could not be validated leaves the run without a verdict."""
+        return self.full_validation or bool(self.trapi_schemas) or self.trapi_schema_url != OFF
+
 
 def is_url(text: str) -> bool:
+    """Whether the text is a web address, and not a path."""
     return bool(re.match(r"https?://", text, re.IGNORECASE))
 
 

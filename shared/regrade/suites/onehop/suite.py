@@ -14,13 +14,13 @@ from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.roles import Role
 from regrade.engine.suite import Order, Sampling, Suite, Target
 from regrade.engine.types import Types
-from regrade.engine.view import Detail, RunView, Summary
+from regrade.engine.view import Detail, Summary
 from regrade.errors import UsageError
-from regrade.suites.onehop import discovery, flags, results, sample, summary, versions
-from regrade.suites.onehop.biolink_source import load_model
-from regrade.suites.onehop.model import Check, Kept, Query
-from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
-from regrade.suites.onehop.target import Service
+from regrade.suites.onehop import discovery, flags, results, sample, summary
+from regrade.suites.onehop.model import Check, KeptReply, Query
+from regrade.suites.onehop.releases import Releases
+from regrade.suites.onehop.settings import OneHopSettings
+from regrade.suites.onehop.target import ServiceTarget
 
 
 class OneHopSuite(Suite[OneHopSettings]):
@@ -29,7 +29,7 @@ class OneHopSuite(Suite[OneHopSettings]):
     more_flags = flags.OneHopFlags
     roles = (flags.SERVICE,)
     file_settings = ("biolink_model",)
-    types = Types(Query, Check, Kept)
+    types = Types(Query, Check, KeptReply)
     # The result files hold the request of every test.
     keeps_passes = True
 
@@ -61,47 +61,49 @@ class OneHopSuite(Suite[OneHopSettings]):
         return self.jobs(None, None, sampling)
 
     def jobs(
-        self, found: discovery.Found | None, only: Container[str] | None, sampling: Sampling
+        self,
+        discovered: discovery.Discovered | None,
+        only: Container[str] | None,
+        sampling: Sampling,
     ) -> list[Job]:
         """Make the sample. A caller that has found the services can choose records by id."""
         if bool(self.settings.test_data) != ("target" in sampling.access):
             raise UsageError("url and test_data go together; with neither, the registry is used")
-        return asyncio.run(self._jobs(found, only, sampling))
+        return asyncio.run(self._jobs(discovered, only, sampling))
 
     async def _jobs(
-        self, found: discovery.Found | None, only: Container[str] | None, sampling: Sampling
+        self,
+        discovered: discovery.Discovered | None,
+        only: Container[str] | None,
+        sampling: Sampling,
     ) -> list[Job]:
         settings = self.settings
         async with sampling.http() as http:
-            model = await load_model(settings, http)
-            found = found or await discovery.discover(settings, http)
-            jobs = await sample.jobs(found.resources, settings, http, model, only)
+            releases = Releases(settings, http)
+            # A fault in the flags ends the run before any service is asked.
+            await releases.default()
+            discovered = discovered or await discovery.discover(settings, http)
+            jobs = await sample.Planner(settings, http, releases).jobs(discovered.resources, only)
         folders = {record.source for job in jobs for record in job.records}
-        tested = [replace(each, edges=[]) for each in found.resources if each.folder in folders]
-        sampling.notes["resources"] = msgspec.to_builtins(tested)
-        sampling.notes["biolink_version"] = model.version if settings.checks_biolink else SUPPRESS
-        sampling.caveats += found.caveats
-        declared = {versions.minor(each.biolink_version) for each in tested}
-        others = sorted(declared - {"", versions.minor(model.version)})
-        if others and not settings.biolink_version:
-            sampling.caveats.append(
-                f"Judged by Biolink {model.version}, although services declare"
-                f" {', '.join(others)}; --biolink_version chooses another release."
-            )
+        tested = [each for each in discovered.resources if each.folder in folders]
+        sampling.notes["resources"] = [msgspec.to_builtins(replace(r, edges=[])) for r in tested]
+        sampling.caveats += discovered.caveats
         return jobs
 
     @asynccontextmanager
     async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
-        yield Service(self.settings, access, http, await load_model(self.settings, http))
+        releases = Releases(self.settings, http)
+        await releases.default()
+        yield ServiceTarget(self.settings, access, http, releases)
 
-    def summarise(self, view: RunView) -> Summary:
+    def summarise(self, view: results.View) -> Summary:
         return summary.summarise(self.settings, view)
 
-    def describe(self, result: Result, outcome: Outcome) -> Detail:
+    def describe(self, result: Result[Query, Check, KeptReply], outcome: Outcome[Check]) -> Detail:
         return summary.describe(result, outcome)
 
-    def files(self, view: RunView) -> Iterable[tuple[str, bytes]]:
+    def files(self, view: results.View) -> Iterable[tuple[str, bytes]]:
         return results.files(self.settings, view)
 
-    def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
+    def exports(self, view: results.View) -> Iterable[tuple[Path, bytes]]:
         return ((Path(name), content) for name, content in results.files(self.settings, view))

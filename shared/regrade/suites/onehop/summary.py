@@ -3,84 +3,135 @@
 import json
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import Cell, Detail, RunView, Summary, Table
+from regrade.engine.view import Cell, Detail, Summary, Table
 from regrade.reports.console import counted
 from regrade.suites.onehop import results
-from regrade.suites.onehop.model import SCHEMA_NOT_CHECKED, TESTS, Check, Kept, Query, Resource
-from regrade.suites.onehop.settings import OneHopSettings
+from regrade.suites.onehop.coverage import Coverage, schema_line
+from regrade.suites.onehop.model import (
+    BIOLINK_NOT_CHECKED,
+    SCHEMA_NOT_CHECKED,
+    TESTS,
+    Check,
+    KeptReply,
+    Query,
+    Resource,
+)
+from regrade.suites.onehop.results import View
+from regrade.suites.onehop.settings import SUPPRESS, OneHopSettings
+
+Grid = dict[str, dict[str, Counter[str]]]
+"""Counts of statuses, by resource and test."""
 
 _MOST_LINES = 5
 _SHOWN_REPLY_CHARS = 4000
 
 
-def summarise(settings: OneHopSettings, view: RunView) -> Summary:
-    grid: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    troubles: Counter[str] = Counter()
-    skips: Counter[str] = Counter()
-    warnings: Counter[str] = Counter()
-    unvalidated: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-    for _, outcome in view.outcomes():
+def summarise(settings: OneHopSettings, view: View) -> Summary:
+    """Count the outcomes by service and test, and say what stands against a verdict."""
+    tested = list(results.resources(view).values())
+    coverage = {resource.folder: Coverage(resource) for resource in tested}
+    grid: Grid = defaultdict(lambda: defaultdict(Counter))
+    kinds = _Kinds()
+    for result, outcome in view.outcomes():
         if outcome.expected:
             grid[outcome.source][outcome.expected.test][outcome.status] += 1
-        if outcome.status == "skipped":
-            skips[outcome.reason] += 1
-        elif outcome.status != "passed":
-            first = outcome.findings[0]
-            troubles[kind := f"{outcome.status} ({first.type})"] += 1
-            examples.setdefault(kind, first.message)
-        for code, finding in {f.type: f for f in outcome.findings}.items():
-            if code == SCHEMA_NOT_CHECKED:
-                unvalidated[finding.message] += 1
-            elif finding.category == "warnings":
-                warnings[code] += 1
+        coverage[outcome.source].add(outcome, result.reply)
+        kinds.add(outcome)
 
-    tested = list(results.resources(view).values())
-    lines = [
-        f"The TRAPI schema check did not run for {counted(count, 'test')}. {why}"
-        for why, count in unvalidated.most_common(_MOST_LINES)
-    ]
-    lines += _counted(troubles, lambda kind: f"{kind}, such as: {examples[kind]}")
-    lines += _counted(skips, lambda reason: f"skipped: {reason.rstrip('.')}.")
-    lines += _counted(warnings, lambda code: f"with {code}.")
-    lines.append(f"Result files: test_results/{view.run.id}")
-    missed = list(dict.fromkeys(each.folder for each in tested if each.fault))
+    missed = [resource.folder for resource in tested if resource.fault]
+    not_checked = {folder: list(each.doubts(settings)) for folder, each in coverage.items()}
+    not_checked = {folder: reasons for folder, reasons in not_checked.items() if reasons}
+    doubts = [f"{folder}: {why}" for folder, reasons in not_checked.items() for why in reasons]
+    if missed:
+        doubts.insert(0, f"Could not be tested: {', '.join(missed)[:300]}.")
+    without_schema = sum((each.without_schema for each in coverage.values()), Counter[str]())
+    lines = _doubt_lines(doubts, view)
+    if not settings.needs_schema:
+        lines += [schema_line(count, why) for why, count in without_schema.most_common(_MOST_LINES)]
+    lines += [*kinds.lines(), f"Result files: test_results/{view.run.id}"]
     return Summary(
         lines,
-        [_grid(tested, grid, settings.tests), _services(tested)],
+        [_grid(tested, grid, settings.tests), _services(coverage.values(), settings)],
         {
-            "biolink_version": view.run.notes["biolink_version"],
-            "schema_not_checked": unvalidated.total(),
+            "biolink_version": _releases(coverage.values(), settings),
+            "schema_not_checked": without_schema.total(),
             "not_tested": missed,
+            "not_checked": not_checked,
             "grid": grid,
         },
-        # However many tests these stand for, a threshold cannot excuse them.
-        unchecked=f"Could not be tested: {', '.join(missed)[:300]}." if missed else "",
+        unchecked=doubts[0] if doubts else "",
         source_name="Service",
     )
 
 
-def _counted(counts: Counter[str], words: Callable[[str], str]) -> Iterator[str]:
+def _doubt_lines(doubts: list[str], view: View) -> list[str]:
+    tally = view.conclusion.tally
+    if tally.passed and not (tally.failed or tally.errored or view.conclusion.not_run):
+        # Nothing else stands against the run, so the first is shown as the verdict's reason.
+        doubts = doubts[1:]
+    if len(doubts) > _MOST_LINES:
+        more = counted(len(doubts) - _MOST_LINES, "more such reason")
+        return [*doubts[:_MOST_LINES], f"report_data.json lists {more}."]
+    return list(doubts)
+
+
+class _Kinds:
+    """Counts tests by what went wrong, why they were skipped, and what they were warned of."""
+
+    def __init__(self) -> None:
+        self._troubles: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+        self._skips: Counter[str] = Counter()
+        self._warnings: Counter[str] = Counter()
+
+    def add(self, outcome: Outcome[Check]) -> None:
+        warnings = [each.type for each in outcome.findings if each.category == "warnings"]
+        if BIOLINK_NOT_CHECKED in warnings:
+            return
+        self._warnings.update(dict.fromkeys(warnings, 1))
+        del self._warnings[SCHEMA_NOT_CHECKED]
+        if outcome.status == "skipped":
+            self._skips[outcome.reason] += 1
+        elif outcome.status != "passed":
+            first = outcome.findings[0]
+            kind = f"{outcome.status} ({first.type})"
+            self._troubles[kind] += 1
+            self._examples.setdefault(kind, first.message)
+
+    def lines(self) -> Iterator[str]:
+        yield from _most(self._troubles, lambda kind: f"{kind}, such as: {self._examples[kind]}")
+        yield from _most(self._skips, lambda reason: f"skipped: {reason.rstrip('.')}.")
+        yield from _most(self._warnings, lambda code: f"with {code}.")
+
+
+def _most(counts: Counter[str], words: Callable[[str], str]) -> Iterator[str]:
     yield from (f"{count:,} {words(key)}" for key, count in counts.most_common(_MOST_LINES))
     if len(counts) > _MOST_LINES:
         yield f"The result files list {counted(len(counts) - _MOST_LINES, 'more kind')}."
 
 
-def _grid(
-    tested: list[Resource], grid: dict[str, dict[str, Counter[str]]], tests: list[str]
-) -> Table:
+def _releases(coverage: Iterable[Coverage], settings: OneHopSettings) -> str:
+    """The Biolink releases that judged these resources, with commas."""
+    if not settings.checks_biolink:
+        return SUPPRESS
+    releases = set()
+    for each in coverage:
+        releases |= each.releases or {each.resource.planned_under}
+    return ", ".join(sorted(releases - {""}))
+
+
+def _grid(tested: list[Resource], grid: Grid, tests: list[str]) -> Table:
     rows: list[list[str | Cell]] = []
     for resource in tested:
-        if cells := grid.get(resource.folder):
-            rows.append([resource.folder, *(_cell(cells.get(test)) for test in tests)])
-        elif resource.fault:
+        cells = grid.get(resource.folder, {})
+        if resource.fault and not cells:
             rows.append([resource.folder, *(Cell("errored", "errored") for _ in tests)])
-        elif not resource.skip:
-            rows.append([resource.folder, *(_cell(None) for _ in tests)])
+        elif cells or not resource.skip:
+            rows.append([resource.folder, *(_cell(cells.get(test)) for test in tests)])
     columns = ["Service", *(TESTS[test] for test in tests)]
     return Table("Edges recovered, by service and test", columns, rows, on_console=True)
 
@@ -89,21 +140,24 @@ def _cell(counts: Counter[str] | None) -> Cell:
     if not counts:
         return Cell("not run")
     status = next(each for each in ("failed", "errored", "passed", "skipped") if counts[each])
-    tried = counts.total() - counts["skipped"]
-    judged = counts["passed"] + counts["failed"]
-    return Cell(f"{counts['passed']}/{tried}" if judged else status, status)
+    if not counts["passed"] and not counts["failed"]:
+        return Cell(status, status)
+    return Cell(f"{counts['passed']}/{counts.total() - counts['skipped']}", status)
 
 
-def _services(tested: list[Resource]) -> Table:
-    columns = ["Service", "URL", "Maturity", "TRAPI", "Declared Biolink", "Not tested because"]
-    rows: list[list[str | Cell]] = [
-        [r.folder, r.url, r.x_maturity, r.trapi_version, r.biolink_version, r.fault or r.skip]
-        for r in tested
-    ]
+def _services(coverage: Iterable[Coverage], settings: OneHopSettings) -> Table:
+    columns = ["Service", "URL", "Maturity", "TRAPI", "Biolink", "Not tested because"]
+    rows: list[list[str | Cell]] = []
+    for each in coverage:
+        resource = each.resource
+        where = [resource.folder, resource.url, resource.x_maturity]
+        versions = [resource.trapi_version, _releases([each], settings)]
+        rows.append([*where, *versions, resource.fault or resource.skip])
     return Table("Services", columns, rows)
 
 
-def describe(result: Result[Query, Check, Kept], outcome: Outcome[Check]) -> Detail:
+def describe(result: Result[Query, Check, KeptReply], outcome: Outcome[Check]) -> Detail:
+    """Show one test: its edge, its query, the start of a failing reply, and how to repeat it."""
     check, query, kept = outcome.expected, result.request, result.reply
     if check is None or query is None:
         return Detail()

@@ -4,7 +4,6 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 
 from regrade.engine.access import Access
 from regrade.engine.http import JSON_HEADERS, RETRY_STATUSES, Http, Response
@@ -12,72 +11,92 @@ from regrade.engine.model import Finding, Job, Outcome, Record
 from regrade.engine.suite import Reply
 from regrade.errors import TargetError
 from regrade.inputs import jsontext
-from regrade.suites.onehop import judge, trapi
+from regrade.suites.onehop import queries, trapi, versions
 from regrade.suites.onehop.biolink import Biolink
-from regrade.suites.onehop.lookups import LOOKUP_FAILED
-from regrade.suites.onehop.model import SCHEMA_NOT_CHECKED, Check, Kept, Message, Query
-from regrade.suites.onehop.schema import Schemas
-from regrade.suites.onehop.settings import OneHopSettings
+from regrade.suites.onehop.judge import MISSING_BINDING, MISSING_EDGE, WRONG_QUALIFIER, Judge
+from regrade.suites.onehop.lookups import LOOKUP_FAILED, Lookups
+from regrade.suites.onehop.model import (
+    BIOLINK_NOT_CHECKED,
+    SCHEMA_NOT_CHECKED,
+    Check,
+    KeptReply,
+    Message,
+    Query,
+)
+from regrade.suites.onehop.releases import NoRelease, Releases
+from regrade.suites.onehop.schema import NoSchema, Schemas
+from regrade.suites.onehop.settings import OFF, OneHopSettings
 
 MAX_KEPT_BYTES = 1_000_000
 ITEMS_OF_LARGE_REPLY = 25
 MAX_TEXT_CHARS = 500
+MAX_QUALIFIER_TERMS = 100
 
 
-class Service:
+class _Unusable(Exception):
+    """There is a reply, but it cannot be judged."""
+
+    def __init__(self, code: str, text: str) -> None:
+        self.message = Message(code, "global", text)
+
+
+class ServiceTarget:
+    """Every service of a run."""
+
     def __init__(
-        self, settings: OneHopSettings, access: Access, http: Http, model: Biolink
+        self, settings: OneHopSettings, access: Access, http: Http, releases: Releases
     ) -> None:
-        self._settings, self._access, self._http, self._model = settings, access, http, model
+        self._settings, self._access, self._http = settings, access, http
+        self._releases = releases
         self._schemas = Schemas(settings, http)
+        self._lookups = Lookups(settings, http)
 
     async def call(self, job: Job[Query, Check]) -> Reply:
-        """Also examines the reply, so that its megabytes are let go at once and never stored."""
-        query = job.request
-        if query.fault:
-            raise TargetError(*query.fault)
-        response = await self._send(query)
-        checks = {record.id: record.expected for record in job.records}
-        document, version = None, query.trapi_version
+        """Ask, and examine the reply at once, so that its megabytes are never stored."""
+        if job.request.fault:
+            raise TargetError(*job.request.fault)
+        response = await self._send(job.request)
+        kept = KeptReply(response.status, job.request.trapi_version)
+        document = None
         try:
             document = _parsed(response)
-            version = version or _storable(str(document.get("schema_version") or ""))
-            examiner = judge.Judge(_shaped(document), version, self._model, self._settings)
-            common = await self._schema_messages(document, version)
-            said = {key: [*examiner.messages(check), *common] for key, check in checks.items()}
+            by_record = await self._examine(job, document, kept)
         except _Unusable as unusable:
-            said = {key: [Message(unusable.args[0], "global", unusable.args[1])] for key in checks}
-        kept = Kept(response.status, version)
-        for key, messages in said.items():
-            kept.messages[key] = [Message(*map(_storable, astuple(each))) for each in messages]
-        if any(message.fails for messages in said.values() for message in messages):
+            by_record = {record.id: [unusable.message] for record in job.records}
+        for record_id, messages in by_record.items():
+            kept.messages[record_id] = list(map(_storable, messages))
+        if any(message.fails for messages in by_record.values() for message in messages):
             kept.text, kept.abridged = _evidence(response.body, document)
         return Reply(kept, response.ms)
 
-    def judge(self, job: Job[Query, Check], record: Record[Check], reply: Kept) -> Outcome:
+    def judge(
+        self, job: Job[Query, Check], record: Record[Check], reply: KeptReply
+    ) -> Outcome[Check]:
+        """Turn what `call` said of one test into its outcome."""
         check = record.expected
-        messages = sorted([*reply.messages[record.id], *check.warnings], key=lambda m: not m.fails)
-        codes = {message.code for message in messages if message.fails}
-        if check.alias_fault and codes and codes <= {judge.MISSING_EDGE, judge.MISSING_BINDING}:
+        messages = [*reply.messages[record.id], *check.warnings]
+        errors = [message for message in messages if message.fails]
+        warnings = [message for message in messages if not message.fails]
+        findings = tuple(map(_finding, errors + warnings))
+        for message in warnings:
+            if message.code == BIOLINK_NOT_CHECKED:
+                return Outcome("skipped", findings, reason=message.text)
+        if not errors:
+            return Outcome("passed", findings)
+        absent = (MISSING_EDGE, MISSING_BINDING)
+        if check.alias_fault and all(error.code in absent for error in errors):
             text = f"The edge is not in the reply, unless under other ids. {check.alias_fault}"
             raise TargetError(LOOKUP_FAILED, text)
-        findings = (
-            Finding(
-                "errors" if m.fails else "warnings", m.code, m.text, {"identifier": m.identifier}
-            )
-            for m in messages
-        )
-        return Outcome("failed" if codes else "passed", tuple(findings))
+        return Outcome("failed", findings)
 
     async def _send(self, query: Query) -> Response:
         url, headers = query.url, JSON_HEADERS
         if not url:
             target = self._access["target"]
             url, headers = target.url, {**headers, **target.headers}
-        base, mark, parameters = url.partition("?")
         response = await self._http.request(
             "POST",
-            base.rstrip("/").removesuffix("/query") + "/query" + mark + parameters,
+            queries.address(url, "query"),
             msgspec.json.encode(query.body),
             headers,
             max_bytes=self._settings.max_reply_mb * 1_000_000,
@@ -86,17 +105,69 @@ class Service:
             raise response.http_error()
         return response
 
+    async def _examine(
+        self, job: Job[Query, Check], document: dict[str, Any], kept: KeptReply
+    ) -> dict[str, list[Message]]:
+        """Return each record's messages, and note in `kept` the versions that judged them."""
+        query = job.request
+        try:
+            body = trapi.read(document)
+        except ValueError as error:
+            text = f"The reply is not TRAPI: {error}"
+            raise _Unusable("critical.trapi.validation", text) from None
+        kept.trapi_version = (
+            query.trapi_version or versions.named(body.schema_version) or self._schemas.only_given
+        )
+        model = await self._model_for(job, body)
+        kept.biolink_version = model.version
+        examiner = Judge(body, kept.trapi_version, model, self._settings)
+        of_schema = await self._schema_messages(document, kept.trapi_version)
+        return {
+            record.id: await self._messages(examiner, record.expected) + of_schema
+            for record in job.records
+        }
+
+    async def _model_for(self, job: Job[Query, Check], body: trapi.Body) -> Biolink:
+        """The release in the registry, or else the one that the reply declares."""
+        query = job.request
+        declared = query.biolink_version or versions.named(body.biolink_version)
+        try:
+            model = await self._releases.for_service(declared)
+        except NoRelease as error:
+            raise _Unusable(BIOLINK_NOT_CHECKED, str(error)) from None
+        if not all(_asks_the_same(record.expected, model, query) for record in job.records):
+            text = (
+                f"It declares Biolink {model.version}, under which another query is due;"
+                f" give --biolink_version {model.version}."
+            )
+            raise _Unusable(BIOLINK_NOT_CHECKED, text)
+        return model
+
+    async def _messages(self, examiner: Judge, check: Check) -> list[Message]:
+        messages = examiner.messages(check)
+        doubtful = any(message.code == WRONG_QUALIFIER for message in messages)
+        if not doubtful or self._settings.ontology_url == OFF:
+            return messages
+        terms = sorted(examiner.qualifier_terms(check))[:MAX_QUALIFIER_TERMS]
+        examiner.ancestors = {term: await self._lookups.ancestors(term) for term in terms}
+        return examiner.messages(check)
+
     async def _schema_messages(self, document: Any, version: str) -> list[Message]:
-        checker = await self._schemas.checker(version)
-        if isinstance(checker, str):
-            return [Message(SCHEMA_NOT_CHECKED, version or "global", checker)]
-        if problem := checker(document):
+        try:
+            checker = await self._schemas.checker(version)
+        except NoSchema as error:
+            return [Message(SCHEMA_NOT_CHECKED, version or "global", str(error))]
+        problem = checker(document)
+        if problem:
             return [Message("critical.trapi.validation", version, f"TRAPI {version}: {problem}")]
         return []
 
 
-class _Unusable(Exception):
-    """A code and a sentence: there is a reply, but nothing in it to judge."""
+def _asks_the_same(check: Check, model: Biolink, query: Query) -> bool:
+    try:
+        return queries.build(check, model, query.trapi_version) == query.body
+    except queries.Unbuildable:
+        return False
 
 
 def _parsed(response: Response) -> dict[str, Any]:
@@ -112,15 +183,16 @@ def _parsed(response: Response) -> dict[str, Any]:
     return document
 
 
-def _shaped(document: Any) -> trapi.Response:
-    try:
-        return trapi.Response(document)
-    except ValueError as error:
-        raise _Unusable("critical.trapi.validation", f"The reply is not TRAPI: {error}") from None
+def _finding(message: Message) -> Finding:
+    category = "errors" if message.fails else "warnings"
+    return Finding(category, message.code, message.text, {"identifier": message.identifier})
 
 
-def _storable(text: str) -> str:
-    return text[:MAX_TEXT_CHARS].encode(errors="backslashreplace").decode()
+def _storable(message: Message) -> Message:
+    def cut(text: str) -> str:
+        return text[:MAX_TEXT_CHARS].encode(errors="backslashreplace").decode()
+
+    return Message(message.code, cut(message.identifier), cut(message.text))
 
 
 def _evidence(body: bytes, document: Any) -> tuple[str, bool]:
