@@ -10,10 +10,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regrade.inputs.openapi import checker
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.wires import mued, wire_for
+from regrade.suites.replay.wires.mued_schemas import checker
 from tests.replay.conftest import distinct, run_flags, submission
 from tests.support.graders import request_parts
 from tests.support.needs import reference_data
@@ -204,10 +204,12 @@ def drifted(official_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda schemas: schemas["ArtefactType"]["enum"].remove("OTHER"), "'OTHER' is not one of"),
-        (lambda schemas: schemas["EvaluateRequest"]["required"].append("user"), "'user'"),
+        (lambda schemas: schemas["ArtefactType"]["enum"].remove("OTHER"), '"OTHER" is not one of'),
+        (lambda schemas: schemas["EvaluateRequest"]["required"].append("user"), '"user"'),
         (lambda schemas: schemas.pop("Task"), "no schema 'Task'"),
         (lambda schemas: schemas.update(Task={"$ref": "./Task.yml"}), "bundled"),
+        (lambda schemas: schemas["Feedback"].update(required=["feedbackId"]), '"feedbackId"'),
+        (lambda schemas: schemas["Task"].update(type=5), "no JSON Schema"),
     ],
 )
 def test_drift_is_refused_before_any_request(replay, grader, drifted, change, named):
@@ -223,5 +225,7 @@ def test_schema_errors_are_not_sent_and_count_towards_the_threshold(replay, grad
 
 
 def test_replies_are_checked_against_the_given_bundle(replay, drifted):
-    flags = drifted(lambda schemas: schemas["Feedback"].update(required=["feedbackId"]))
+    flags = drifted(
+        lambda schemas: schemas["Feedback"]["properties"]["message"].update(minLength=1)
+    )
     assert replay([submission()], *flags).report["failed"] == 1

@@ -8,10 +8,14 @@ from regrade.suites.replay.marking import Marking
 
 MISSING_FIELD = "Missing API Field"
 MAX_POINTS = 1e15
+# On /evaluate, shimmy's check of its own replies puts this in place of a function's exception.
+SHIMMY_TEXT = b"invalid response format"
 
 
 def exception_in(response: Response) -> Marking:
     """The exception in a reply whose status is not 200, or else a `TargetError`."""
+    if response.status == 500 and response.body.strip() == SHIMMY_TEXT:
+        return Marking.exception(SHIMMY_TEXT.decode())
     try:
         marking = _from_error_status(response.status, jsontext.parse_reply(response.body))
     except ValueError:

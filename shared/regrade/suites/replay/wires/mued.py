@@ -2,8 +2,6 @@
 
 import json
 import math
-from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
@@ -14,52 +12,22 @@ from regrade.inputs import openapi
 from regrade.inputs.text import read_text
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
-from regrade.suites.replay.wires.errors import exception_in
+from regrade.suites.replay.wires.errors import MAX_POINTS, exception_in
+from regrade.suites.replay.wires.mued_schemas import FEEDBACK, OWN_SCHEMAS, REQUEST, Check, checker
 from regrade.suites.replay.wires.settings import WireSettings
 
-REQUEST, FEEDBACK = "EvaluateRequest", "Feedback"
 MAX_BUNDLE_BYTES = 5_000_000
-
-_TEXT_OR_NULL = {"type": ["string", "null"]}
-_OBJECT_OR_NULL = {"type": ["object", "null"]}
-OWN_SCHEMAS: dict[str, Any] = {
-    REQUEST: {
-        "type": "object",
-        "required": ["submission"],
-        "properties": {
-            "submission": {
-                "type": "object",
-                "required": ["type", "content"],
-                "properties": {
-                    "type": {"enum": ["TEXT", "CODE", "MODEL", "MATH", "OTHER"]},
-                    "content": {"type": "object"},
-                },
-            },
-            "task": {
-                "type": "object",
-                "properties": {"title": {"type": "string"}, "referenceSolution": _OBJECT_OR_NULL},
-            },
-            "configuration": _OBJECT_OR_NULL,
-        },
-    },
-    FEEDBACK: {
-        "type": "object",
-        "properties": {
-            "feedbackId": {"type": "string"},
-            "title": _TEXT_OR_NULL,
-            "message": _TEXT_OR_NULL,
-            "suggestedAction": _TEXT_OR_NULL,
-            "awardedPoints": {"type": ["number", "null"]},
-        },
-    },
-}
+# Unless it is told, a server may answer in its newest version.
+API_VERSION = "0.1.0"
 
 
 class MuedWire:
-    headers = JSON_HEADERS
+    headers = {**JSON_HEADERS, "X-Api-Version": API_VERSION}
 
     def __init__(self, settings: WireSettings) -> None:
-        self._schemas = settings.mued_schemas or OWN_SCHEMAS
+        schemas = settings.mued_schemas or OWN_SCHEMAS
+        self._check_request = checker(schemas, REQUEST)
+        self._check_item = checker(schemas, FEEDBACK)
 
     def url(self, endpoint: str) -> str:
         parts = urlsplit(endpoint)
@@ -77,16 +45,8 @@ class MuedWire:
             return exception_in(response)
         return read_reply(response.json(), self._check_item)
 
-    @cached_property
-    def _check_request(self) -> Callable[[Any], str | None]:
-        return openapi.checker(self._schemas, REQUEST)
 
-    @cached_property
-    def _check_item(self) -> Callable[[Any], str | None]:
-        return openapi.checker(self._schemas, FEEDBACK)
-
-
-def read_reply(body: Any, check_item: Callable[[Any], str | None]) -> Marking:
+def read_reply(body: Any, check_item: Check) -> Marking:
     """The marking in the parsed body of a muEd reply."""
     if not isinstance(body, list):
         return Marking.malformed("Malformed muEd Response", "The reply is not an array.")
@@ -97,7 +57,7 @@ def read_reply(body: Any, check_item: Callable[[Any], str | None]) -> Marking:
             message = f"An item breaks the schema: {problem}"
             return Marking.malformed("Malformed muEd Response", message)
     points = [item["awardedPoints"] for item in body if item.get("awardedPoints") is not None]
-    if not points or not all(abs(each) < 1e15 for each in points):
+    if not points or not all(abs(each) < MAX_POINTS for each in points):
         message = "No feedback item awards a number of points."
         return Marking.malformed("Unexpected awardedPoints", message)
     messages = [item["message"] for item in body if item.get("message") is not None]
@@ -112,14 +72,19 @@ def read_reply(body: Any, check_item: Callable[[Any], str | None]) -> Marking:
 
 
 def read_bundle(path: Path) -> dict[str, Any]:
-    """The schemas in an official OpenAPI file, refused if our requests no longer fit them."""
+    """The schemas in an official OpenAPI file, refused if requests or replies cannot fit them."""
     components = openapi.read_components(read_text(path, MAX_BUNDLE_BYTES), str(path))
     schemas = openapi.reachable(components, [REQUEST, FEEDBACK], str(path))
     # Through JSON, because YAML reads example dates as objects that a run cannot store.
     stored: dict[str, Any] = json.loads(json.dumps(schemas, default=str))
     trial = json.loads(_body(Request.of("x", "x", {"symbols": {}, "cases": []})))
-    if problem := openapi.checker(stored, REQUEST)(trial):
+    if problem := checker(stored, REQUEST)(trial):
         raise UsageError(f"{path} has drifted from the muEd requests that regrade sends: {problem}")
+    if problem := checker(stored, FEEDBACK)({"awardedPoints": 1, "message": "Well done."}):
+        raise UsageError(
+            f"{path} would refuse the replies that muEd {API_VERSION} graders send: {problem}."
+            " Give the bundle that the grader was built with, or none."
+        )
     return stored
 
 

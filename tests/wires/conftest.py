@@ -1,0 +1,3 @@
+from tests.replay.conftest import grader, replay
+
+__all__ = ["grader", "replay"]
