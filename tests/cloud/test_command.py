@@ -66,6 +66,17 @@ def test_rerun_baseline_exclusions_and_acceptances(cli, flags, system, serve, gr
     assert "add --cloud URL" in cli("runs", "--delete", first).err
 
 
+def test_acceptances_made_on_this_machine_travel_with_a_cloud_run(
+    cli, flags, postgres, monkeypatch
+):
+    monkeypatch.setenv("DATABASE_URL", postgres.url("postgres"))
+    in_the_cloud = flags(wrong=1)
+    here = cli("run", *in_the_cloud[3:]).report["run_id"]
+    assert cli("accept", "--eval_function_name", "f", "--run_id", here, "--ids", "1").code == 0
+    done = cli(*in_the_cloud)
+    assert (done.code, done.report["counts"]) == (0, {"accepted": 1})
+
+
 def test_auto_is_refused_unless_the_ceiling_is_asked_for(cli, flags, system):
     refused = cli(*flags(), "--max_concurrency", "auto")
     assert (refused.code, "use_ceiling" in refused.err) == (2, True)

@@ -5,6 +5,7 @@ import os
 import random
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -19,6 +20,7 @@ from regrade.cloud import client
 from regrade.cloud.protocol import PIECE_BYTES
 from regrade.demo.server import serving
 from regrade.engine.run import now
+from regrade.handlers import aggregator
 from tests.cloud.conftest import history
 from tests.cloud.system import BUCKET, PROJECT
 from tests.cloud.test_start import started
@@ -169,3 +171,12 @@ def test_only_a_run_that_has_stopped_can_be_deleted_unclosed(system, request_for
     assert delete("?unclosed=true") == 409
     system.post(f"/runs/{run_id}/cancel")
     assert (delete(""), delete("?unclosed=true"), delete("")) == (409, 204, 404)
+
+
+def test_reports_written_for_a_run_that_was_just_deleted_are_removed(system, inside):
+    files = BucketFiles(PROJECT, BUCKET)
+    with files.write("runs/deleted/report.html") as stream:
+        stream.write(b"Students' work")
+    services = SimpleNamespace(store=wiring.firestore(PROJECT, "(default)"), files=files)
+    aggregator.close(SimpleNamespace(services=services), "deleted", redelivered=True)
+    assert files.names("runs/deleted") == []

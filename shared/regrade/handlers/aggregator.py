@@ -6,6 +6,7 @@ from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.cloud.deployment import Deployment
 from regrade.engine import aggregate as engine
 from regrade.engine.gate import EXIT_CODES
+from regrade.engine.run import run_folder
 from regrade.handlers import log, push
 
 
@@ -26,7 +27,10 @@ def close(deployment: Deployment, run_id: str, redelivered: bool = False) -> Non
     # The last delivery may have died between finishing the run and logging it.
     if engine.aggregate(services, run_id) or redelivered:
         run = services.store.run(run_id)
-        if run and run.finished and (conclusion := run.conclusion):
+        if run is None:
+            # It was deleted while the last delivery was writing its reports.
+            services.files.delete(run_folder(run_id))
+        elif run.finished and (conclusion := run.conclusion):
             log.event(
                 "run_finished",
                 "INFO" if EXIT_CODES[conclusion.verdict] == 0 else "WARNING",

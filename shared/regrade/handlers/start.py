@@ -104,6 +104,9 @@ def _delete(deployment: Deployment, request: Request, run_id: str) -> Response:
     if not (run.finished or given_up):
         raise Conflict(f"Run {run_id} is still running; cancel it first.")
     engine.delete(deployment.services, run)
+    if not run.finished:
+        # The aggregator may have written reports meanwhile. It removes any later ones itself.
+        deployment.services.files.delete(run.folder)
     log.event("run_deleted", run_id=run_id)
     return Response(status=204)
 

@@ -9,7 +9,6 @@ from regrade.suites.replay.marking import Marking
 
 Answer = Marking | TargetError
 
-FORMATS = {"legacy": "the legacy format", "mued": "muEd", "template": "the format in [wire]"}
 _FORMAT_REMEDY = "Check --api_mode. For any other format, see [wire] in docs/wires.md."
 
 

@@ -7,8 +7,6 @@ from msgspec import Struct
 
 from regrade.reports.console import printable
 
-MAX_FOUND_CHARS = 700
-
 
 class Check(Struct):
     name: str
@@ -57,7 +55,7 @@ class Checkup(Struct):
         width = max(len(check.name) for check in self.checks)
         for check in self.checks:
             status = check.status.upper() if check.status == "failed" else check.status
-            yield f"{status:<8} {check.name:<{width}}  {check.found}"
+            yield f"{status:<8} {check.name:<{width}}  {' '.join(check.found.split())}"
             if check.remedy:
                 yield f"{'':<8} {'':<{width}}  Remedy: {check.remedy}"
         yield ""

@@ -4,14 +4,15 @@ from regrade.app.doctor.checks import Check
 from regrade.app.workspace import Workspace
 from regrade.errors import RegradeError, UsageError
 from regrade.host.sandbox import Sandbox
+from regrade.suites.replay.graders.settings import GraderSettings
 
 
-def check_sandbox(needed: bool) -> Check:
+def check_sandbox(settings: GraderSettings) -> Check:
     """Make an empty sandbox. Its lack is a failure only for a grader that would run in one."""
     try:
         Sandbox().check("the grader")
     except UsageError as error:
-        if not needed:
+        if settings.no_sandbox or not settings.checkout:
             return Check.skipped("sandbox", "There is none here, and these settings need none.")
         remedy = "Install bubblewrap and allow unprivileged user namespaces, or add --no_sandbox."
         return Check.failed("sandbox", error, remedy)
