@@ -53,11 +53,14 @@ def read_reply(body: Any, check_item: Check) -> Marking:
     if not body:
         return Marking.malformed("Empty muEd Response", "The reply is an empty array.")
     for item in body:
+        awarded = item.get("awardedPoints") if isinstance(item, dict) else None
+        if isinstance(awarded, int | float) and not abs(awarded) < MAX_POINTS:
+            return Marking.malformed("Unexpected awardedPoints", "The points are out of range.")
         if problem := check_item(item):
             message = f"An item breaks the schema: {problem}"
             return Marking.malformed("Malformed muEd Response", message)
     points = [item["awardedPoints"] for item in body if item.get("awardedPoints") is not None]
-    if not points or not all(abs(each) < MAX_POINTS for each in points):
+    if not points:
         message = "No feedback item awards a number of points."
         return Marking.malformed("Unexpected awardedPoints", message)
     messages = [item["message"] for item in body if item.get("message") is not None]
