@@ -50,6 +50,14 @@ def test_a_release_goes_by_its_tag_but_one_file_is_not_every_release(direct, wor
     assert done.code == 3 and "is Biolink 3.0.3, not 3.2.1" in done.out
 
 
+def test_a_predicate_that_its_release_leaves_outside_the_hierarchy_is_tested(direct, world):
+    """As 4.1.6 leaves `treats`."""
+    outside = b"treats: {mixin: true}\n  treated by: {inverse: treats}"
+    world.release("4.1.6", OLD_MODEL.replace(b"treats: {is_a: related to}", outside))
+    done = direct("--teststyle=BS,IBNS", "--biolink_version=4.1.6")
+    assert (done.code, done.report["passed"]) == (0, 2)
+
+
 def test_each_service_is_tested_under_its_own_release(registered, world):
     world.release("3.0.3", OLD_MODEL)
     world.kp("old", [CURES])

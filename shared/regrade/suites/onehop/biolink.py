@@ -126,6 +126,14 @@ class Biolink:
         """Return the prefixes that ids of this category should have."""
         return self.categories.get(category, Term()).id_prefixes or []
 
+    def is_predicate(self, name: str) -> bool:
+        """Whether this slot may be an edge's predicate."""
+        if name not in self.slots:
+            return False
+        # Some releases leave predicates outside the hierarchy: 4.1.0 to 4.2.0 leave `treats`.
+        outside = self.slots[name].canonical or name in self._inverses
+        return outside or self.is_a(name, ROOT_PREDICATE)
+
     def is_qualifier(self, name: str) -> bool:
         """Whether this slot may be a `qualifier_type_id`."""
         if self.is_a("biolink:object_aspect_qualifier", _ROOT_QUALIFIER):

@@ -5,7 +5,7 @@ Codes and levels are reasoner-validator's. A `place` is the middle of a code.
 
 from collections.abc import Iterator
 
-from regrade.suites.onehop.biolink import ROOT_ASSOCIATION, ROOT_PREDICATE, Biolink, prefix
+from regrade.suites.onehop.biolink import ROOT_ASSOCIATION, Biolink, prefix
 from regrade.suites.onehop.model import Edge, Message, Qualifier
 
 QUALIFIED_PREDICATE = "biolink:qualified_predicate"
@@ -47,12 +47,12 @@ def of_category(name: str, place: str, model: Biolink) -> Iterator[Message]:
 
 def of_predicate(name: str, place: str, model: Biolink) -> Iterator[Message]:
     """Check that a predicate exists, is current and is canonical."""
-    term = model.slots.get(name)
-    if term is None or not model.is_a(name, ROOT_PREDICATE):
-        fault = "invalid" if term or name in model.categories else "unknown"
+    if not model.is_predicate(name):
+        fault = "invalid" if name in model.slots or name in model.categories else "unknown"
         text = f"{name} is not a predicate of Biolink {model.version}."
         yield Message(f"error.{place}.predicate.{fault}", name, text)
         return
+    term = model.slots[name]
     if term.deprecated:
         yield Message(f"warning.{place}.predicate.deprecated", name, f"{name} is deprecated.")
     if not term.canonical:
@@ -64,7 +64,7 @@ def has_known_value(qualifier: Qualifier, model: Biolink) -> bool:
     """Whether the model gives this value to a qualifier of this type."""
     if qualifier.qualifier_type_id == QUALIFIED_PREDICATE:
         # Services write `causes` and `biolink:causes` alike.
-        return model.is_a(model.spelt_like(qualifier.qualifier_value) or "", ROOT_PREDICATE)
+        return model.is_predicate(model.spelt_like(qualifier.qualifier_value) or "")
     return model.allows(qualifier.qualifier_type_id, qualifier.qualifier_value)
 
 

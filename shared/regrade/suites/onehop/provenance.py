@@ -27,7 +27,8 @@ class _Credit(NamedTuple):
 def _credits(edge: GraphEdge, legacy: bool) -> Iterator[_Credit]:
     if legacy:
         for attribute in edge.attributes or ():
-            if role := _ATTRIBUTE_ROLES.get(attribute.attribute_type_id):
+            role = _ATTRIBUTE_ROLES.get(attribute.attribute_type_id)
+            if role:
                 yield from (_Credit(value, role) for value in attribute.values)
         return
     for source in edge.sources or ():
