@@ -213,3 +213,74 @@ def test_a_server_named_among_the_parameters_is_not_passed_over(run, pytester):
         def test_row(evaluation_row_pointwise): ...
     """)
     run().stdout.fnmatch_lines(["*give base_url as a setting of its own*"])
+
+
+OWN_FIXTURES = """
+import pytest
+
+@pytest.fixture
+def size():
+    return 3
+
+@pytest.fixture
+def math_dataset(size):
+    return [{"problem": f"What is {n}+1?", "answer": str(n + 1)} for n in range(size)]
+
+@pytest.fixture
+def preprocess_fn():
+    def preprocess(item):
+        return {"messages": [{"role": "user", "content": item["problem"]}],
+                "expected_answer": item["answer"]}
+    return preprocess
+
+@pytest.fixture(params=[{"model": "gpt-4", "temperature": 0.7}, pytest.param({"model": "other"})])
+def completion_params(request):
+    return request.param
+"""
+
+
+def test_a_projects_own_fixtures_stand_in_for_the_marker(run, server, pytester):
+    pytester.makeconftest(OWN_FIXTURES)
+    bodies = """
+        import pytest
+
+        def test_pointwise(evaluation_row_pointwise):
+            row = evaluation_row_pointwise
+            assert row.completion_response.endswith(row.input_data["expected_answer"])
+
+        def test_batch(evaluation_rows_batch, math_dataset):
+            assert len(evaluation_rows_batch) == len(math_dataset) == 3
+
+        class TestFewer:
+            @pytest.fixture
+            def size(self):
+                return 1
+
+            def test_batch(self, evaluation_rows_batch):
+                assert len(evaluation_rows_batch) == 1
+    """
+    pytester.makepyfile(test_math=bodies)
+    run().assert_outcomes(passed=10)
+    assert len(server.bodies) == 6
+    run("-k", "gpt-4").assert_outcomes(passed=5, deselected=5)
+
+
+def test_fixtures_that_cannot_serve_during_collection_are_named(run, pytester):
+    pytester.makeconftest(OWN_FIXTURES)
+    faults = {
+        "def other_dataset(): ...": "could come from math_dataset or other_dataset",
+        "def size(monkeypatch): ...": "monkeypatch is needed during collection",
+        "def size(): 1 / 0": "size, called during collection: ZeroDivisionError",
+    }
+    test = "import pytest\n@pytest.fixture\n{}\ndef test(evaluation_rows_batch): pass"
+    pytester.makepyfile(**{f"test_{n}": test.format(each) for n, each in enumerate(faults)})
+    pytester.makepyfile(test_9="def test(evaluation_rows_batch, completion_params): pass")
+    result = run()
+    result.assert_outcomes(errors=4)
+    result.stdout.fnmatch_lines([f"*{words}*" for words in (*faults.values(), "from the row")])
+
+
+def test_a_project_with_its_own_fixture_of_our_name_is_left_alone(run, pytester):
+    pytester.makeconftest(OWN_FIXTURES + "@pytest.fixture\ndef evaluation_rows_batch(): return 7")
+    pytester.makepyfile("def test(evaluation_rows_batch): assert evaluation_rows_batch == 7")
+    run().assert_outcomes(passed=1)

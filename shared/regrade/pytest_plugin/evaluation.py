@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pytest
 
 from regrade.pytest_plugin import session
+from regrade.pytest_plugin.early_fixtures import EarlyFixtures
 
 if TYPE_CHECKING:
     from regrade.app.results import RunResult
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from regrade.suites.models.items import Response
 
 POINTWISE, BATCH = "evaluation_row_pointwise", "evaluation_rows_batch"
-_EVALUATIONS = pytest.StashKey[dict[tuple[int, Path], "_Evaluation"]]()
+_NEEDS = "the evaluation marker takes dataset=... and completion_params=..."
+_EVALUATIONS = pytest.StashKey[dict[tuple[Any, ...], "_Evaluation"]]()
 _RUN_OPTIONS = pytest.StashKey[list[dict[str, Any]]]()
 
 
@@ -27,7 +29,7 @@ class EvaluationRow:
     completion_params: dict[str, Any]
     completion_response: str
     response: "Response"
-    """Every completion, with its finish reason, and the tokens used."""
+    """Every completion, with its finish reason, thinking and tool calls; and the tokens used."""
 
 
 class _Evaluation(NamedTuple):
@@ -53,14 +55,17 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if not (mark := session.marker(metafunc, "evaluation", POINTWISE, BATCH)):
+    used = [name for name in (POINTWISE, BATCH) if name in metafunc.fixturenames]
+    if not used:
         return
-    known = metafunc.config.stash.setdefault(_EVALUATIONS, {})
-    key = (id(mark), metafunc.definition.path.parent)
-    if key not in known:
-        with session.explained():
-            known[key] = _evaluation(metafunc.config, key[1], mark)
-    rows, sets, run = known[key]
+    mark = session.marker(metafunc, "evaluation", POINTWISE, BATCH)
+    fixtures = EarlyFixtures(metafunc)
+    if not mark and not (fixtures.find("completion_params") and _is_ours(fixtures, used[0])):
+        return
+    if len(used) > 1:
+        pytest.fail(f"A test takes {POINTWISE} or {BATCH}, not both.", pytrace=False)
+    with session.explained():
+        rows, sets, run = _evaluation_for(metafunc, mark, fixtures)
     if POINTWISE in metafunc.fixturenames:
         each_row = [
             pytest.param(_Wanted(run, each, [row]), id=f"{each.name}-{row.name}")
@@ -73,15 +78,66 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(BATCH, each_set, indirect=True)
 
 
-def _evaluation(config: pytest.Config, folder: Path, mark: pytest.Mark) -> _Evaluation:
-    from regrade.app.running import prepare
+def _is_ours(fixtures: EarlyFixtures, name: str) -> bool:
+    definition = fixtures.find(name)
+    return definition is not None and definition.func.__module__ == __name__
+
+
+def _evaluation_for(
+    metafunc: pytest.Metafunc, mark: pytest.Mark | None, fixtures: EarlyFixtures
+) -> _Evaluation:
+    """From the marker's arguments, and from fixtures for those that it leaves out."""
     from regrade.errors import UsageError
+
+    options = {}
+    if mark:
+        if len(mark.args) > 2:
+            raise UsageError(_NEEDS)
+        options = dict(zip(("dataset", "completion_params"), mark.args, strict=False))
+        options.update(mark.kwargs)
+    names = _fixtures_for(options, fixtures)
+    if "completion_params" in names and "completion_params" in metafunc.fixturenames:
+        # pytest would pair each set with every other set's rows.
+        raise UsageError("read completion_params from the row, and not as a fixture of the test")
+    folder = metafunc.definition.path.parent
+    key = (id(mark), folder, *map(fixtures.identity, names.values()))
+    known = metafunc.config.stash.setdefault(_EVALUATIONS, {})
+    if key not in known:
+        for argument, name in names.items():
+            read = fixtures.values if argument == "completion_params" else fixtures.value
+            options[argument] = read(name)
+        known[key] = _evaluation(metafunc.config, folder, options)
+    return known[key]
+
+
+def _fixtures_for(options: dict[str, Any], fixtures: EarlyFixtures) -> dict[str, str]:
+    """The fixture that gives each missing argument. Takes `dataset_fixture` out of the options."""
+    from regrade.errors import UsageError
+
+    names = {}
+    if "completion_params" not in options:
+        names["completion_params"] = "completion_params"
+    if "dataset" not in options:
+        chosen = options.pop("dataset_fixture", None)
+        datasets = [chosen] if chosen else fixtures.ending_in("dataset")
+        if len(datasets) > 1:
+            raise UsageError(
+                f"the rows could come from {' or '.join(datasets)}; choose with"
+                " @pytest.mark.evaluation(dataset_fixture=...)"
+            )
+        names["dataset"] = datasets[0] if datasets else "dataset"
+        if "preprocess_fn" not in options and fixtures.find("preprocess_fn"):
+            names["preprocess_fn"] = "preprocess_fn"
+    missing = [name for name in names.values() if not fixtures.find(name)]
+    if missing:
+        raise UsageError(f"{_NEEDS}, and there is no fixture {missing[0]}")
+    return names
+
+
+def _evaluation(config: pytest.Config, folder: Path, options: dict[str, Any]) -> _Evaluation:
+    from regrade.app.running import prepare
     from regrade.suites.models import completions
 
-    positional = dict(zip(("dataset", "completion_params"), mark.args, strict=False))
-    options = {**positional, **mark.kwargs}
-    if len(mark.args) > 2 or not {"dataset", "completion_params"} <= options.keys():
-        raise UsageError("the evaluation marker takes dataset=... and completion_params=...")
     dataset, preprocess = options.pop("dataset"), options.pop("preprocess_fn", None)
     rows = completions.inputs(dataset, folder, preprocess, options.pop("prompt_field", None))
     sets = completions.parameter_sets(options.pop("completion_params"))
@@ -94,13 +150,13 @@ def _evaluation(config: pytest.Config, folder: Path, mark: pytest.Mark) -> _Eval
 
 @pytest.fixture
 def evaluation_row_pointwise(request: pytest.FixtureRequest) -> EvaluationRow:
-    """One row of the `evaluation` marker's dataset, completed with one set of parameters."""
+    """One row of the evaluation's dataset, completed with one set of parameters."""
     return next(_rows(request))
 
 
 @pytest.fixture
 def evaluation_rows_batch(request: pytest.FixtureRequest) -> list[EvaluationRow]:
-    """Every row of the `evaluation` marker's dataset, completed with one set of parameters."""
+    """Every row of the evaluation's dataset, completed with one set of parameters."""
     return list(_rows(request))
 
 
@@ -115,9 +171,9 @@ def _rows(request: pytest.FixtureRequest) -> Iterator[EvaluationRow]:
         )
         session.require_answer(row.name, record)
         response = copy.deepcopy(record.reply.responses[0])
-        params = {
-            k: v if k == "sut" else copy.deepcopy(v) for k, v in wanted.parameters.given.items()
-        }
+        given = wanted.parameters.given
+        # A SUT may be a whole model, which is not to be copied.
+        params = {**given, **copy.deepcopy({k: v for k, v in given.items() if k != "sut"})}
         yield EvaluationRow(copy.deepcopy(row.data), params, response.completions[0].text, response)
 
 
@@ -126,13 +182,11 @@ def _run(tests: pytest.Session, run: int) -> "RunResult":
     from regrade.suites.models import completions
     from regrade.suites.models.suite import ModelSuite
 
-    asks = {
-        (ask := wanted.parameters.ask(row)).record_id: ask
-        for fixture in (POINTWISE, BATCH)
-        for wanted in session.selected(tests, fixture)
-        if wanted.run == run
-        for row in wanted.rows
-    }
+    asks = {}
+    for wanted in (*session.selected(tests, POINTWISE), *session.selected(tests, BATCH)):
+        if isinstance(wanted, _Wanted) and wanted.run == run:
+            for ask in map(wanted.parameters.ask, wanted.rows):
+                asks[ask.record_id] = ask
     suts = list(dict.fromkeys(ask.sut for ask in asks.values()))
     flags = completions.flags(tests.config.stash[_RUN_OPTIONS][run], suts)
     options = session.options(tests.config)
