@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from regrade.app import report_dir
+from regrade.app import report_dir, retrying
 from regrade.app.loops import check_for_interrupt
 from regrade.app.options import Options
 from regrade.app.results import RunResult
@@ -14,7 +15,7 @@ from regrade.app.watching import Watcher
 from regrade.app.workspace import Workspace
 from regrade.backends.embedded.runner import Observer
 from regrade.engine.access import Access
-from regrade.engine.model import Result, Tally
+from regrade.engine.model import CONTINUES, Result, Tally
 from regrade.engine.run import Run
 from regrade.engine.suite import Suite
 from regrade.engine.view import RunView
@@ -42,14 +43,25 @@ def start(
 
 
 def resume(
-    workspace: Workspace, suite: Suite[Any], run_id: str, access: Access, options: Options
+    workspace: Workspace, suite: Suite[Any], run: Run, access: Access, options: Options
 ) -> RunResult:
     """Take an unfinished run to its end."""
+    if run.status != "completed" and CONTINUES in run.notes:
+        retrying.check_endpoints(run, access, options.allow_new_endpoint)
+        retrying.check_continued_runs(workspace, suite, run.notes[CONTINUES], access)
 
     def drive(observer: Observer) -> RunView:
-        return workspace.runner.resume(run_id, access, observer, options.allow_new_endpoint)
+        return workspace.runner.resume(run.id, access, observer, options.allow_new_endpoint)
 
     return _see_through(workspace, suite, drive, options)
+
+
+def retry_errors(workspace: Workspace, earlier: Run, access: Access, options: Options) -> RunResult:
+    """Ask again what errored in a run, and whatever it did not reach."""
+    suite, run, sample = retrying.continuation(
+        workspace, earlier, access, options.allow_new_endpoint
+    )
+    return start(workspace, suite, run, access, replace(options, sample=sample))
 
 
 class _Following(Observer):

@@ -24,6 +24,8 @@ class Options:
     """Also copy the reports here."""
     run_id: str | None = None
     allow_new_endpoint: bool = False
+    retry_errors: bool = False
+    """For `resume`: ask again what errored, in a new run that keeps the other results."""
     home: str | Path | None = None
     """In place of `REGRADE_HOME`."""
     stay_local: bool = False

@@ -23,6 +23,10 @@ from regrade.inputs.spelling import did_you_mean
 
 # `resume` takes any of these for the target, whichever the suite's own command uses.
 TARGET_FLAGS = ("endpoint", "base_url", "url")
+_RETRY_IS_LOCAL = (
+    "retry_errors: it is for runs made on this machine, not in the cloud or on another;"
+    " start a new run"
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,10 @@ def run(suite: str, /, **flags: Any) -> RunResult:
 
 
 def resume(run_id: str | None = None, **flags: Any) -> RunResult:
-    """Continue a run, by default the latest unfinished one. Its endpoints are named again."""
+    """Continue a run, by default the latest unfinished one. Its endpoints are named again.
+
+    With `retry_errors=True`, a new run asks again what errored, by default in the latest run.
+    """
     options = Options.take_from(flags)
     options.run_id = run_id
     return carry_on(flags, options)
@@ -94,6 +101,8 @@ def start(suite_name: str, flags: Flags, options: Options) -> RunResult:
         options.complete_from(options.project(kind.may_leave_machine), suite_name)
     finally:
         options.begin()
+    if options.retry_errors:
+        raise UsageError("retry_errors: it goes with resume, once a run has errors")
     if options.cloud:
         policy.refuse_local_only(kind)
     prepared = prepare(suite_name, flags, options)
@@ -119,6 +128,8 @@ def carry_on(flags: Flags, options: Options) -> RunResult:
     """`resume`, for callers whose flags may have any name."""
     options.begin()
     workspace = options.workspace()
+    if options.cloud and options.retry_errors:
+        raise UsageError(_RETRY_IS_LOCAL)
     if options.cloud:
         from regrade.app import cloud_runs
         from regrade.cloud.client import Cloud
@@ -130,9 +141,7 @@ def carry_on(flags: Flags, options: Options) -> RunResult:
         _prepare_report_dir(suite, options)
         access = orders.checked_access(suite, _named_again(suite, flags, options))
         return cloud_runs.resume(suite, stored.id, orders.as_the_run_had(access, stored), options)
-    stored = get_run(workspace, options.run_id) if options.run_id else _latest_unfinished(workspace)
-    if stored.trigger != "cli":
-        raise UsageError(f"Run {stored.id} {whereabouts(stored)}.")
+    stored = _run_to_resume(workspace, options)
     options.complete_from(options.project(), stored.suite)
     options.begin()
     suite = wiring.suite_of(stored)
@@ -142,7 +151,23 @@ def carry_on(flags: Flags, options: Options) -> RunResult:
     access = orders.as_the_run_had(
         orders.checked_access(suite, _named_again(suite, flags, options)), stored
     )
-    return local_runs.resume(workspace, suite, stored.id, access, options)
+    if options.retry_errors:
+        return local_runs.retry_errors(workspace, stored, access, options)
+    return local_runs.resume(workspace, suite, stored, access, options)
+
+
+def _run_to_resume(workspace: Workspace, options: Options) -> Run:
+    if options.run_id:
+        stored = get_run(workspace, options.run_id)
+    elif options.retry_errors:
+        stored = _latest(workspace)
+    else:
+        stored = _latest_unfinished(workspace)
+    if stored.trigger != "cli" and options.retry_errors:
+        raise UsageError(_RETRY_IS_LOCAL)
+    if stored.trigger != "cli":
+        raise UsageError(f"Run {stored.id} {whereabouts(stored)}.")
+    return stored
 
 
 def _prepare_report_dir(suite: Suite[Any], options: Options) -> None:
@@ -171,6 +196,12 @@ def _named_again(suite: Suite[Any], flags: Flags, options: Options) -> Access:
     used = {keyword for role in suite.roles if suite.uses(role) for keyword in role.keywords}
     given |= {name: value for name, value in left.items() if name in used}
     return orders.named_endpoints(suite, given, options.variables)
+
+
+def _latest(workspace: Workspace) -> Run:
+    for stored in workspace.local.runs(limit=1):
+        return stored
+    raise UsageError("There is no run whose errors could be asked again.")
 
 
 def _latest_unfinished(workspace: Workspace) -> Run:

@@ -21,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="the same version of the target is now at another URL",
     )
+    parser.add_argument(
+        "--retry_errors",
+        action="store_true",
+        help="ask again what errored, even in a finished run (default: the latest run);"
+        " a new run holds the new results and all the others",
+    )
     add_output_flags(parser)
     add_cloud_flag(parser)
 
@@ -31,6 +37,7 @@ def main(args: argparse.Namespace) -> int:
         report_dir=args.report_dir,
         run_id=args.run_id,
         allow_new_endpoint=args.allow_new_endpoint,
+        retry_errors=args.retry_errors,
     )
     flags = flags_of(args, args.role_flags)
     return conclude(lambda: running.carry_on(flags, options), options, args.json)

@@ -15,6 +15,7 @@ from regrade.engine.suite import Reply, Suite, Target
 from regrade.errors import TargetError
 
 MAX_MESSAGE_CHARS = 4000
+_UNREADABLE = "Unreadable Record"
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Result).decode
@@ -37,12 +38,14 @@ class JobRunner:
 
     async def run(self, job: Job) -> Done:
         """Ask the target, and judge each record on its reply."""
+        if job.settled:
+            return Done(job.settled, len(_encode(job.settled)))
         try:
             job = self._suite.types.job(job)
             if job.skip:
                 return self._done(job, [Outcome("skipped", reason=job.skip) for _ in job.records])
             if job.fault:
-                raise TargetError("Unreadable Record", job.fault)
+                raise TargetError(_UNREADABLE, job.fault)
             reply = await self._target.call(job)
             outcomes = []
             for record in job.records:
@@ -94,6 +97,11 @@ async def open_job_runner(
     """Connect to the suite's target, for as long as the block lasts."""
     async with http, suite.connect(DeclaredAccess(access, suite.roles), http) as target:
         yield JobRunner(suite, target, Scrubber(access))
+
+
+def could_not_be_sent(outcome: Outcome) -> bool:
+    """Whether the record errored for its job's `fault`, so that no request stands for it."""
+    return any(finding.type == _UNREADABLE for finding in outcome.findings)
 
 
 def _errored(error: BaseException) -> Outcome:

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 from typing_extensions import TypeVar
 
 Status = Literal["passed", "failed", "errored", "skipped"]
+CONTINUES = "continues"
+"""The note of a run that lists the earlier runs whose results it carries over."""
 
 # A suite's own types. It names them in `Suite.types`, and gets them back from the engine.
 RequestT = TypeVar("RequestT", default=Any)
@@ -44,6 +46,10 @@ class Job(Struct, Generic[RequestT, ExpectedT], omit_defaults=True, gc=False):
     """A reason why it cannot be sent: its records are errored."""
     repeat: bool = False
     """An earlier job of the run has the same request."""
+    settled: "Result | None" = None
+    """Its result in an earlier run, which stands: nothing is asked."""
+    earlier_reply: Any = None
+    """Its reply in an earlier run, as plain JSON. A suite may judge that instead of asking."""
 
 
 class Finding(Struct, omit_defaults=True, gc=False):

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from regrade.engine.access import Access
 from regrade.engine.http import Http
-from regrade.engine.jobs import JobRunner, open_job_runner
-from regrade.engine.model import Commit, Result, Tally
+from regrade.engine.jobs import Done, JobRunner, open_job_runner
+from regrade.engine.model import CONTINUES, Commit, Job, Result, Tally
 from regrade.engine.pace import AdaptivePace, Pace
 from regrade.engine.ports import Store
 from regrade.engine.run import Batch, Run, Stop
@@ -71,6 +71,27 @@ class _Committer:
             self.commit()
 
 
+class _Trial:
+    """Runs the first job alone, so that a mistake in a judge costs one request."""
+
+    def __init__(self) -> None:
+        self._running = asyncio.Lock()
+        self.mistake = ""
+
+    async def run(self, jobs: JobRunner, job: Job) -> Done:
+        async with self._running:
+            done = await jobs.run(job)
+        outcomes = done.result.outcomes
+        if done.result.reply is not None and all(each.status == "errored" for each in outcomes):
+            problem = " ".join(finding.message for finding in outcomes[0].findings)
+            self.mistake = f"Stopped at the first reply, which could not be judged: {problem}"
+        return done
+
+    async def wait(self) -> None:
+        async with self._running:
+            pass
+
+
 @dataclass
 class Worker:
     services: Services
@@ -79,6 +100,7 @@ class Worker:
     seen: Tally
     """Every outcome known to this process, committed or not."""
     early_stop: EarlyStop
+    trial: _Trial | None = None
     on_failure: Callable[[Result], None] | None = None
 
     async def work(self, batch: Batch) -> None:
@@ -88,7 +110,9 @@ class Worker:
         if done is None:
             done = await self._run_and_commit(batch)
         why_stop = self.early_stop.reason(self.seen)
-        if why_stop:
+        if self.trial and self.trial.mistake:
+            stop(self.services, batch.run_id, Stop("fault", self.trial.mistake), batch.attempt)
+        elif why_stop:
             stop(self.services, batch.run_id, Stop("error_threshold", why_stop), batch.attempt)
         elif done < len(batch.jobs):
             queue.publish([replace(batch, first=batch.first + done, jobs=batch.jobs[done:])])
@@ -117,10 +141,15 @@ class Worker:
     async def _run_jobs(self, batch: Batch, committer: _Committer) -> None:
         until = time.monotonic() + self.limits.commit_seconds
         weight = 0
-        for job in batch.jobs:
-            if self.early_stop.reason(self.seen):
+        if self.trial:
+            await self.trial.wait()
+        for number, job in enumerate(batch.jobs, batch.first):
+            if self.early_stop.reason(self.seen) or (self.trial and self.trial.mistake):
                 return
-            result, kept_bytes = await self.jobs.run(job)
+            if self.trial and number == 0:
+                result, kept_bytes = await self.trial.run(self.jobs, job)
+            else:
+                result, kept_bytes = await self.jobs.run(job)
             self._record(result, committer)
             weight += kept_bytes
             if weight > MAX_COMMIT_BYTES or time.monotonic() >= until:
@@ -158,8 +187,10 @@ async def open_worker(
     needs_totals = limits.all_lanes or early_stop.possible
     seen = services.store.progress(run.id).tally if needs_totals else Tally()
     http = Http(settings, _pace(settings, run.plan.lanes, limits), services.allowed_hosts)
+    is_new = run.attempt == 1 and CONTINUES not in run.notes
+    trial = _Trial() if suite.first_job_alone and is_new else None
     async with open_job_runner(suite, access, http) as jobs:
-        yield Worker(services, limits, jobs, seen, early_stop)
+        yield Worker(services, limits, jobs, seen, early_stop, trial)
 
 
 def _pace(settings: Settings, lanes: int, limits: WorkLimits) -> Pace:
