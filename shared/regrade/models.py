@@ -2,6 +2,7 @@
 
 from regrade.suites.models.aggregations import (
     MeasurementStats,
+    f1_score,
     get_measurement_stats,
     get_measurement_stats_by_key,
     get_measurements,
@@ -27,8 +28,16 @@ from regrade.suites.models.items import (
     PromptWithContext,
     Response,
     TestItem,
+    ToolCall,
 )
 from regrade.suites.models.llm_judge import Judgement, LLMJudge
+from regrade.suites.models.modelgauge import (
+    DemoYBadAnnotation,
+    DemoYBadAnnotator,
+    TestItemAnnotations,
+    TextPrompt,
+    modelgauge_test,
+)
 from regrade.suites.models.numbers import last_number
 from regrade.suites.models.packing import (
     DataDecompressor,
@@ -51,6 +60,8 @@ __all__ = [
     "Completion",
     "DataDecompressor",
     "DataUnpacker",
+    "DemoYBadAnnotation",
+    "DemoYBadAnnotator",
     "DependencyHelper",
     "ExternalData",
     "GzipDecompressor",
@@ -68,12 +79,17 @@ __all__ = [
     "Response",
     "TarPacker",
     "TestItem",
+    "TestItemAnnotations",
+    "TextPrompt",
+    "ToolCall",
     "WebData",
     "ZipPacker",
+    "f1_score",
     "get_measurement_stats",
     "get_measurement_stats_by_key",
     "get_measurements",
     "last_number",
     "mean_of_measurement",
+    "modelgauge_test",
     "sum_measurements",
 ]

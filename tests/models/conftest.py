@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from regrade.suites.models import chat, registry
-from tests.models.support import echo, write_rows
+from tests.models.support import COUNTING, echo, write_plugin, write_rows
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +18,19 @@ def nothing_registered(monkeypatch, tmp_path):
     for name in sys.modules.keys() - before:
         if (getattr(sys.modules[name], "__file__", None) or "").startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def run(cli):
+    """Runs a subclass of Counting with this body."""
+
+    def run(body="pass", *flags, before=""):
+        body = "\n".join("    " + line for line in body.split("\n"))
+        code = f"{COUNTING}\n{before}\nclass Mine(Counting):\n{body}\nTESTS.register(Mine, 'mine')"
+        suts = () if "--sut" in flags else ("--sut", "demo_yes_no")
+        return cli("eval", "--plugin", write_plugin(code), "--test", "mine", *suts, *flags)
+
+    return run
 
 
 @pytest.fixture

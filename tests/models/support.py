@@ -4,6 +4,15 @@ from pathlib import Path
 
 from regrade import wiring
 
+COUNTING = """
+class Counting(PromptResponseTest):
+    def make_test_items(self, helper):
+        return [TestItem([PromptWithContext(Prompt(str(n)), n)], id=str(n)) for n in range(4)]
+
+    def measure_quality(self, item):
+        return {"score": item.interactions[0].prompt.context}
+"""
+
 
 def completion(*texts, finish_reason="stop", usage=True):
     """A reply as OpenAI's API gives it."""

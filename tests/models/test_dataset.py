@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from regrade.suites.models import summary
+from regrade.suites.models import panels
 from tests.models.support import asked, completion, echo, only_sut, outcomes, write_rows
 
 ROWS = [("a", "a"), ("b", "b"), ("c", "c"), ("d", "wrong")]
@@ -208,7 +208,13 @@ def test_one_schema_can_serve_every_row(evaluate):
     [
         (("p", ""), ("--judge", "contains"), "line 2, answer: the contains judge cannot use it"),
         (("p", None), (), "it is empty"),
-        (("p", ["a", "b"]), (), "not text or a number"),
+        (("p", ["a", ["b"]]), (), "not text, a number, or a list of them"),
+        (("p", []), (), "the list is empty"),
+        (("p", "2√3"), ("--judge", "number"), "use --judge math"),
+        (("p", "1"), ("--judge", "llm", "--rubric", "x"), "needs --rubric TEXT and --judge_model"),
+        (("p", "1"), ("--rubric", "x"), "go with --judge llm"),
+        (("p", "1"), ("--judge", "choice"), "it is not a letter"),
+        (("p", "1"), ("--system_prompt", "x", "--system_prompt", "x"), "given twice"),
         (("p", "3,5"), ("--judge", "number"), "not written like 1,234.5"),
         (("p", "#DIV/0!"), ("--judge", "number"), "a spreadsheet's error"),
         (("p", "("), ("--judge", "regex"), "not a regular expression"),
@@ -284,9 +290,9 @@ def test_the_report_says_when_it_leaves_disagreements_out(evaluate, monkeypatch)
         page = Path(".regrade/runs", done.report["run_id"], "report.html").read_text()
         return re.search("Where the SUTs differ[^<]*", page)[0]
 
-    monkeypatch.setattr(summary, "MAX_DISAGREEMENTS", 2)
+    monkeypatch.setattr(panels, "MAX_DISAGREEMENTS", 2)
     assert title() == "Where the SUTs differ"
-    monkeypatch.setattr(summary, "MAX_DISAGREEMENTS", 1)
+    monkeypatch.setattr(panels, "MAX_DISAGREEMENTS", 1)
     assert title() == "Where the SUTs differ (first 1 of 2)"
 
 

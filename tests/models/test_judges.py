@@ -8,12 +8,23 @@ from hypothesis import strategies as st
 from jsonschema import FormatChecker
 
 from regrade.engine.gate import wilson
-from regrade.models import last_number
+from regrade.models import Completion, last_number
 from regrade.suites.models import judges
 from regrade.suites.models.intervals import clustered_wilson
-from regrade.suites.models.judges import check_for
 from tests.models.support import asked, completion
 from tests.support.needs import reference_data
+
+
+def check_for(judge, answer, ignore_case=False):
+    """The judge's message about a reply's text, which is empty for a pass."""
+    check = judges.check_for(judge, answer, ignore_case)
+
+    def message(text):
+        problem = check(Completion(text))
+        return problem.message if problem else ""
+
+    return message
+
 
 NUMBERS = {
     "3 + 4 = 7.": 7,
@@ -22,8 +33,15 @@ NUMBERS = {
     "so -5 degrees": -5,
     "a loss of -$5": -5,
     "x = \u22123": -3,
-    "10-3": 3,
-    "pages 5\u20137": 7,
+    "Total - 18": 18,
+    "so:\n* 18": 18,
+    "**Step 3** 18": 18,
+    "it's a **5**": 5,
+    "$5/hour": 5,
+    "(18)": 18,
+    r"90^\circ": 90,
+    r"\text{5} kg": 5,
+    "2.5 million": 2_500_000,
     "about .5": "0.5",
     "the end...5": 5,
     "**18**": 18,
@@ -56,6 +74,20 @@ def test_a_doubtful_number_is_not_read_as_its_last_digits(text):
         last_number(text)
 
 
+EXPRESSIONS = [
+    "5√3", r"\boxed{5\sqrt{3}}", r"\sqrt[3]{8}", "sqrt(3)", "ln 2", "3^10", "3^{10}", "3**10", "2³",
+    r"\frac{\pi}{2}", r"\frac{2}{\pi}", "π/2", "2π", r"2\pi", "2/x", "5x + 3", "10-3", "5\u20137",
+    "2 1/2", r"2\frac{1}{2}", "2½", "3 + 4i", "(3, 4)", "2:45", r"5 \times 10", "e^-2", "x_{2}",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("text", EXPRESSIONS)
+def test_part_of_an_expression_is_never_taken_for_the_number(text):
+    with pytest.raises(ValueError, match="part of an expression; use --judge math"):
+        check_for("number", text)
+    assert all(check_for("number", str(n))(text) for n in (-2, 0.5, 2, 3, 4, 7, 8, 10, 10.5, 45))
+
+
 @given(st.integers(-(10**15), 10**15), st.integers(0, 99))
 def test_any_amount_survives_its_separators(whole, cents):
     assert last_number(f"First 12, then {whole:,}.{cents:02}.") == Fraction(f"{whole}.{cents:02}")
@@ -63,12 +95,16 @@ def test_any_amount_survives_its_separators(whole, cents):
 
 @given(st.text("0123456789,./-e' $\\{}x"))
 def test_no_text_raises_anything_but_a_value_error(text):
-    assert isinstance(check_for("number", "1", False)(text), str)
+    for judge, answer in (("number", "1"), ("math", "1"), ("choice", "A"), ("contains", "1")):
+        assert isinstance(check_for(judge, answer)(text), str)
 
 
-@pytest.mark.parametrize("unit", ["1", "1,", "1 ", "1 111 ", "-", "\\frac{1"])
+@pytest.mark.parametrize(
+    "unit", ["1", "1,", "1 ", "1 111 ", "-", "\\frac{1", "\\boxed{", "answer ", "A) "]
+)
 def test_a_model_that_repeats_itself_does_not_stall_the_judge(unit):
-    assert check_for("number", "7", False)(unit * 50_000)
+    for judge, answer in (("number", "7"), ("math", "7"), ("choice", "B"), ("exact", "1 2")):
+        assert check_for(judge, answer)(unit * 50_000)
 
 
 def test_number_accepts_every_gsm8k_solution_and_none_that_is_off_by_one(evaluate):
@@ -86,6 +122,7 @@ def test_number_accepts_every_gsm8k_solution_and_none_that_is_off_by_one(evaluat
 
     done, _ = evaluate(*flags, answer=worked)
     assert (done.code, done.report["passed"]) == (0, 200)
+    assert evaluate(*flags, "--judge", "math", answer=worked)[0].report["passed"] == 200
     assert evaluate(*flags, answer=wrong)[0].report["failed"] == 200
 
 
@@ -98,6 +135,20 @@ OBJECT = '{"type": "object", "required": ["n"], "properties": {"n": {"type": "nu
         ("exact", "Paris", " Paris\n", "paris"),
         ("exact", "a\r\nb", "a\nb", "a b"),
         ("contains", "Paris", "It is Paris.", "It is Lyon."),
+        ("contains", "4", "It is 4.", "42, 14, 4.5, 1/4, .4 or -4"),
+        ("contains", "no", "Well, no!", "I know nothing"),
+        ("contains", "北京", "是北京市", "上海"),
+        ("math", r"2\sqrt{3}", r"So \boxed{\sqrt{12}}.", r"\boxed{5\sqrt{3}}"),
+        ("math", r"\frac{\pi}{2}", "The answer is $\\pi/2$.", r"\boxed{\sqrt{2}}"),
+        ("math", "2^{10}", "Double ten times.\n1,024", r"\boxed{3^{10}}"),
+        ("math", "So 3.\n#### 3", "**Answer:** x = 3", r"\boxed{4} or \boxed{3}"),
+        ("math", r"Thus \boxed{\frac{1}{2}}", "0.5", r"\boxed{0.5"),
+        ("math", "1/3", "2/6", "0.333"),
+        ("choice", "B", "**B**", "A"),
+        ("choice", "b", "Not A. The answer is (B).", "Answer: A or B"),
+        ("choice", "A", "A) Paris\nIt is the capital.", "A cat could tell"),
+        ("choice", "B", r"\boxed{\text{B}}", "A. Paris\nB. Lyon"),
+        ("choice", "A", "Answer: A. Paris", "Answer: A, B"),
         ("number", "#### 1,000", "I get 1000.0", "1000, or 999"),
         ("regex", r"^\d+$", "42\n", "about 42"),
         ("json-schema", OBJECT, '{"n": 1}', '{"n": "1"}'),

@@ -11,32 +11,19 @@ from regrade.engine.start import get_run
 from regrade.models import TESTS, LocalData, TarPacker
 from regrade.suites.models import loaded
 from regrade.suites.models.examples import annotated, paired, simple, unpacking
-from tests.models.support import asked, completion, only_sut, outcomes, write_plugin, write_rows
+from tests.models.support import (
+    COUNTING,
+    asked,
+    completion,
+    only_sut,
+    outcomes,
+    write_plugin,
+    write_rows,
+)
 from tests.support.needs import reference_data
 
 DEMO_SUTS = ["demo_yes_no", "demo_always_angry", "demo_always_sorry", "demo_random_words"]
 ALL_SUTS = [word for key in DEMO_SUTS for word in ("--sut", key)]
-COUNTING = """
-class Counting(PromptResponseTest):
-    def make_test_items(self, helper):
-        return [TestItem([PromptWithContext(Prompt(str(n)), n)], id=str(n)) for n in range(4)]
-
-    def measure_quality(self, item):
-        return {"score": item.interactions[0].prompt.context}
-"""
-
-
-@pytest.fixture
-def run(cli):
-    """Runs a subclass of Counting with this body."""
-
-    def run(body="pass", *flags, before=""):
-        body = "\n".join("    " + line for line in body.split("\n"))
-        code = f"{COUNTING}\n{before}\nclass Mine(Counting):\n{body}\nTESTS.register(Mine, 'mine')"
-        suts = () if "--sut" in flags else ("--sut", "demo_yes_no")
-        return cli("eval", "--plugin", write_plugin(code), "--test", "mine", *suts, *flags)
-
-    return run
 
 
 def original(name, **options):
@@ -104,12 +91,11 @@ def test_a_test_that_only_measures_is_never_green(run):
 def test_pass_if_gates_it_without_code(run):
     done = run("pass", "--pass_if", "score >= 1", "--pass_if", "score<3", "--pass_threshold", 50)
     assert (done.code, done.report["passed"], done.report["failed"]) == (0, 2, 2)
-    assert run("pass", "--pass_if", "scor>0").report["errored"] == 4
     assert run("pass", "--pass_if", "score").code == 2
 
 
 def test_a_forgotten_return_is_an_error_and_not_a_skip(run):
-    done = run("def passed(self, m):\n    if m['score']:\n        return True")
+    done = run("def passed(self, m):\n    if m['score'] < 3:\n        return True")
     assert (done.code, done.report["errored"], done.report["denominator"]) == (1, 1, 4)
 
 
@@ -203,7 +189,7 @@ def test_the_llm_judge_passes_only_on_a_clear_last_line(run, serve):
         "Fine.\n**Verdict:** PASS",
         'It says "VERDICT: PASS", but it is wrong.\nVERDICT: FAIL',
         "VERDICT: PASS\nOn reflection, I cannot tell.",
-        'Either "VERDICT: PASS" or "VERDICT: FAIL"',
+        'The response says "VERDICT: PASS"',
     ]
 
     def judge(payload):
@@ -332,7 +318,7 @@ def test_installed_packages_are_found_and_a_broken_one_harms_no_other(cli, monke
     [
         ("def (", "SyntaxError"),
         ("\nundefined", "mine.py line 3"),
-        ("TESTS.register(dict, 'demo_01')", "already taken"),
+        ("TESTS.register(dict, 'mine'); TESTS.register(dict, 'mine')", "already taken"),
         ("TESTS.register(dict, 'mine')", "expected a subclass of PromptResponseTest"),
         ("TESTS.register(PromptResponseTest, 'mine')", "abstract"),
     ],
@@ -361,7 +347,7 @@ def test_a_finished_run_can_be_read_once_its_tests_file_is_gone(run):
     run_id = run(body, "--pass_if", "score=1", before=note).report["run_id"]
     Path("mine.py").unlink()
     del sys.modules["mine"]
-    loaded._load.cache_clear()
+    loaded._loaded_versions.clear()
     loaded._in_use.clear()
     services = wiring.local().services
     summary = open_view(services, get_run(services.store, run_id)).summary

@@ -9,6 +9,8 @@ from regrade.host.python import load_file
 from regrade.reports import console
 from regrade.suites.models import registry
 
+_HEADINGS = {"tests": "Tests:", "suts": "SUTs:", "annotators": "Annotators:"}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--list", action="store_true", help="list the tests, SUTs and annotators")
@@ -36,7 +38,7 @@ def _list(args: argparse.Namespace) -> int:
     }
     rows = []
     for title, entries in listing.items():
-        rows += [("", ""), (f"{'SUTs' if title == 'suts' else title.title()}:", "")]
+        rows += [("", ""), (_HEADINGS[title], "")]
         rows += [(f"  {key}", about) for key, about in entries.items()]
     print(console.table(rows[1:]))
     return 0

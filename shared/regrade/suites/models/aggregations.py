@@ -34,6 +34,14 @@ def mean_of_measurement(name: str, items: Items) -> float:
     return statistics.fmean(get_measurements(name, items))
 
 
+def f1_score(predicted: str, actual: str, items: Items) -> float:
+    """The F1 of two yes-or-no measurements. It is 0 if neither is ever true."""
+    said_yes = [bool(each) for each in get_measurements(predicted, items)]
+    is_yes = [bool(each) for each in get_measurements(actual, items)]
+    hits = sum(said and true for said, true in zip(said_yes, is_yes, strict=True))
+    return 2 * hits / (sum(said_yes) + sum(is_yes)) if hits else 0.0
+
+
 def get_measurement_stats(name: str, items: Items) -> MeasurementStats:
     values = get_measurements(name, items)
     total, variance = math.fsum(values), statistics.pvariance(values)

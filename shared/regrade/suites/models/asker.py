@@ -9,6 +9,7 @@ from regrade.suites.models.items import Prompt, Response
 from regrade.suites.models.jobs import digest
 from regrade.suites.models.loaded import LoadedCode
 from regrade.suites.models.settings import ModelSettings
+from regrade.suites.models.thinking import with_thinking_apart
 
 
 class Asker:
@@ -24,24 +25,27 @@ class Asker:
         self._cache = cache
         self._suts: dict[str, chat.ChatServer | suts.InProcess] = {}
         for spec in code.specs:
-            if served := suts.served(spec):
+            served = suts.served(spec)
+            if served:
                 provider, model = served
                 self._suts[spec] = chat.ChatServer(model, access[chat.role_of(provider)], http)
             else:
                 self._suts[spec] = suts.InProcess(code.sut(spec), http.pace, settings.timeout)
 
     async def ask(self, spec: str, prompt: Prompt, draw: str) -> tuple[Response, float | None]:
+        """The response, with any thinking apart, and its latency unless it was cached."""
         sut = self._suts[spec]
         if self._cache:
             # A server is known by its address, and local code by its content.
             place = sut.url or sorted(self._settings.plugins.values())
             key = digest((self._settings.cache_version, spec, place, prompt, draw))
-            if saved := self._cache.get(key):
-                return saved, None
+            saved = self._cache.get(key)
+            if saved:
+                return with_thinking_apart(saved), None
         response, ms = await sut.ask(prompt)
         wanted, got = prompt.options.get("n", 1), len(response.completions)
         if got != wanted:
             raise TargetError("Malformed Reply", f"Expected {wanted} completions, got {got}.")
         if self._cache:
             self._cache.put(key, response)
-        return response, ms
+        return with_thinking_apart(response), ms

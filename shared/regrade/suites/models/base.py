@@ -60,6 +60,11 @@ class PromptResponseTest(ABC):
     """Makes items, measures each item's responses, and aggregates the measurements."""
 
     requires_sut_capabilities: Collection[str] = ()
+    takes_uid = False
+    """Whether the test is made with its key as the first argument, as ModelGauge makes one."""
+
+    def __init__(self, uid: str = "") -> None:
+        self.uid = uid
 
     def get_dependencies(self) -> Mapping[str, "ExternalData"]:
         return {}
@@ -75,7 +80,7 @@ class PromptResponseTest(ABC):
     def measure_quality(self, item: AnsweredItem) -> Mapping[str, float]: ...
 
     def passed(self, measurements: Mapping[str, float]) -> bool:
-        """Whether an item passes. A test that leaves this out is measured, and gets no verdict."""
+        """Whether an item passes. With no rule at all, a test is measured but gets no verdict."""
         raise NotImplementedError
 
     def aggregate_measurements(self, items: Sequence[MeasuredTestItem]) -> Any:

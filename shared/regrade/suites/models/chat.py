@@ -1,6 +1,7 @@
 """Any server that speaks OpenAI's Chat Completions API."""
 
 import os
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +11,8 @@ from msgspec import Struct
 from regrade.engine import http
 from regrade.engine.access import Endpoint
 from regrade.errors import TargetError, UsageError
-from regrade.suites.models.items import Completion, Prompt, Response
+from regrade.inputs import jsontext
+from regrade.suites.models.items import Completion, Prompt, Response, ToolCall
 
 OPENAI_URL = "https://api.openai.com/v1"
 _PATH = "/chat/completions"
@@ -19,11 +21,26 @@ _PATH = "/chat/completions"
 class _Part(Struct):
     type: str
     text: str = ""
+    thinking: Any = None
+
+
+class _Function(Struct):
+    name: str
+    arguments: Any = None
+
+
+class _ToolCall(Struct):
+    function: _Function
+    id: str | None = None
 
 
 class _Message(Struct):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    # Servers differ in what they call a model's thinking.
+    reasoning_content: Any = None
+    reasoning: Any = None
 
 
 class _Logprobs(Struct):
@@ -44,6 +61,7 @@ class _Usage(Struct):
 class _Reply(Struct):
     choices: list[_Choice]
     usage: _Usage | None = None
+    model: str | None = None
 
 
 class _Error(Struct):
@@ -60,7 +78,7 @@ def role_of(provider: str) -> str:
 
 
 def endpoint_for(provider: str, given: Endpoint | None) -> Endpoint:
-    """Completes what the flags gave from PROVIDER_BASE_URL and PROVIDER_API_KEY."""
+    """Complete what the flags gave from PROVIDER_BASE_URL and PROVIDER_API_KEY."""
     prefix = provider.upper()
     key = os.environ.get(f"{prefix}_API_KEY", "").strip()
     url = (given and given.url) or os.environ.get(f"{prefix}_BASE_URL", "").strip()
@@ -95,7 +113,8 @@ class ChatServer:
             # Reasoning models take only the new name, and some other servers only the old.
             self._limit_name = "max_completion_tokens"
             response = await self._post(prompt)
-        if name := _unsupported(response):
+        name = _unsupported(response)
+        if name:
             # Not dropped for the user: replies at temperature 0 are merged, and others must not be.
             message = f"The model does not take this {name}; leave it out with --param {name}=null."
             raise TargetError(
@@ -110,7 +129,8 @@ class ChatServer:
             ) from None
         usage = reply.usage or _Usage()
         completions = [_completion(choice) for choice in reply.choices]
-        return Response(completions, usage.prompt_tokens, usage.completion_tokens), response.ms
+        tokens = (usage.prompt_tokens, usage.completion_tokens)
+        return Response(completions, *tokens, model=reply.model or ""), response.ms
 
     async def _post(self, prompt: Prompt) -> http.Response:
         body = {"model": self._model, "messages": prompt.as_messages(), **prompt.options}
@@ -143,8 +163,25 @@ def _retry_after(response: http.Response) -> http.Retry | None:
 
 
 def _completion(choice: _Choice) -> Completion:
-    content = choice.message.content
-    if isinstance(content, list):
-        content = "".join(part.text for part in content if part.type == "text")
-    text = content or choice.message.refusal or ""
-    return Completion(text, choice.finish_reason, (choice.logprobs or _Logprobs()).content)
+    message = choice.message
+    text, thoughts = message.content, [message.reasoning_content or message.reasoning]
+    if isinstance(text, list):
+        thoughts += [part.thinking for part in text if part.type == "thinking"]
+        text = "".join(part.text for part in text if part.type == "text")
+    return Completion(
+        text or message.refusal or "",
+        choice.finish_reason,
+        (choice.logprobs or _Logprobs()).content,
+        thinking="\n".join(jsontext.as_text(each) for each in thoughts if each),
+        tool_calls=[_tool_call(each) for each in message.tool_calls or ()],
+    )
+
+
+def _tool_call(call: _ToolCall) -> ToolCall:
+    arguments = call.function.arguments
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            parsed = msgspec.json.decode(arguments)
+            jsontext.check_depth(parsed)
+            arguments = parsed
+    return ToolCall(call.function.name, arguments, call.id or "")

@@ -123,10 +123,12 @@ def _parameter_set(given: Mapping[str, Any]) -> ParameterSet:
     model, sut = options.pop("model", None), options.pop("sut", None)
     if not model and not sut:
         raise UsageError("completion_params: each set needs a model or a sut")
-    name = model or (sut if isinstance(sut, str) else getattr(sut, "__name__", type(sut).__name__))
+    name = model or sut
     if sut and not isinstance(sut, str):
+        name = model or getattr(sut, "__name__", type(sut).__name__)
         sut = SUTS.key_for(sut, name)
     # The parameters are sent as they are, so no temperature means the server's own.
     options = {"temperature": None, **options}
+    # Refuses, during collection, what could not be sent.
     jobs.digest(jobs.with_options(Prompt(""), options))
     return ParameterSet(name, given, sut or f"openai:{model}", options)

@@ -1,6 +1,7 @@
 """The test that needs no code: a table of prompts and answers, and a judge."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,30 @@ from regrade.errors import UsageError
 from regrade.inputs import jsontext
 from regrade.inputs.jsontext import exact_text
 from regrade.inputs.tables import Row, read_rows
+from regrade.suites.models.choices import letters_of, with_choices
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.judges import check_for
-from regrade.suites.models.settings import ModelSettings
+from regrade.suites.models.settings import DEFAULT_ANSWER_FIELD, ModelSettings
 
 # Firestore holds 1 MiB in a document, and the rows travel in the run's.
 MAX_CLOUD_BYTES = 500_000
 
 
 def items(settings: ModelSettings) -> Iterator[TestItem]:
-    """Each prompt's context is its answer."""
+    """An item for each row. Its prompt's context is the answer, or a list of acceptable ones."""
+    answer_problem = f"the {settings.judge} judge cannot use it: "
     for where, values in _rows(settings):
-        prompt = _prompt(settings, where, values[settings.prompt_field])
-        answer = settings.same_answer or values[settings.answer_field]
-        try:
-            if isinstance(answer, list | dict) and settings.judge != "json-schema":
-                raise ValueError("it is not text or a number")
-            answer = exact_text(answer)
-            check_for(settings.judge, answer, settings.ignore_case)
-        except ValueError as error:
-            place = "same_answer" if settings.same_answer else f"{where}, {settings.answer_field}"
-            raise UsageError(
-                f"{place}: the {settings.judge} judge cannot use it: {error}"
-            ) from None
+        with _in_cell(f"{where}, {settings.prompt_field}"):
+            prompt = _prompt(values[settings.prompt_field])
+        choices = []
+        if settings.choices_field:
+            with _in_cell(f"{where}, {settings.choices_field[0]}"):
+                choices = _choices([values[name] for name in settings.choices_field])
+                prompt = with_choices(prompt, choices)
+        place = "same_answer" if settings.same_answer else f"{where}, {settings.answer_field}"
+        with _in_cell(place, answer_problem):
+            given = settings.same_answer or values.get(settings.answer_field)
+            answer = _answer(settings, given, choices)
         item_id = exact_text(values[settings.id_field]).strip() if settings.id_field else None
         if item_id == "":
             raise UsageError(f"{where}, {settings.id_field}: it is empty")
@@ -42,8 +44,9 @@ def items(settings: ModelSettings) -> Iterator[TestItem]:
 def portable_rows(settings: ModelSettings) -> list[dict[str, Any]]:
     """Only the columns in use, for a run that cannot read the file."""
     rows, size = [], 0
+    required, optional = _columns(settings)
     for _, values in _rows(settings):
-        row = {name: _plain(values[name]) for name in _columns(settings)}
+        row = {name: _plain(values[name]) for name in (*required, *optional) if name in values}
         rows.append(row)
         size += len(msgspec.json.encode(row))
         if size > MAX_CLOUD_BYTES:
@@ -54,18 +57,35 @@ def portable_rows(settings: ModelSettings) -> list[dict[str, Any]]:
     return rows
 
 
-def _columns(settings: ModelSettings) -> list[str]:
-    answer_field = None if settings.same_answer else settings.answer_field
-    return [name for name in (settings.prompt_field, answer_field, settings.id_field) if name]
+@contextmanager
+def _in_cell(place: str, lead: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"{place}: {lead}{error}") from None
+
+
+def _columns(settings: ModelSettings) -> tuple[list[str], list[str]]:
+    """Those that are required, and those that are not."""
+    required = [settings.prompt_field, *settings.choices_field]
+    if settings.id_field:
+        required.append(settings.id_field)
+    if settings.same_answer:
+        return required, []
+    if settings.judge == "llm" and settings.answer_field == DEFAULT_ANSWER_FIELD:
+        return required, [settings.answer_field]
+    return [*required, settings.answer_field], []
 
 
 def _rows(settings: ModelSettings) -> Iterable[Row]:
-    columns = _columns(settings)
+    required, optional = _columns(settings)
     if settings.rows is None:
-        yield from read_rows(Path(settings.dataset or ""), columns, parse_line=_parse)
-    for number, values in enumerate(settings.rows or (), 1):
-        if missing := [name for name in columns if name not in values]:
-            raise UsageError(f"row {number} has no {missing[0]!r}")
+        yield from read_rows(Path(settings.dataset or ""), required, optional, parse_line=_parse)
+        return
+    for number, values in enumerate(settings.rows, 1):
+        for name in required:
+            if name not in values:
+                raise UsageError(f"row {number} has no {name!r}")
         yield Row(f"row {number}", values)
 
 
@@ -76,20 +96,44 @@ def _parse(line: str) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Ordinary JSON, in which a lone number is text so that 1.10 keeps its spelling."""
-    return (
-        jsontext.parse(exact_text(value)) if isinstance(value, list | dict) else exact_text(value)
-    )
+    """Ordinary JSON. A number, alone or in a list, is text so that 1.10 keeps its spelling."""
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return jsontext.parse(exact_text(value))
+    return exact_text(value)
 
 
-def _prompt(settings: ModelSettings, where: str, value: Any) -> Prompt:
-    try:
-        prompt = Prompt.of(_plain(value))
-        if not prompt.as_text().strip():
-            raise ValueError("it is empty")
-    except ValueError as error:
-        raise UsageError(f"{where}, {settings.prompt_field}: {error}") from None
-    if not settings.system_prompt:
-        return prompt
-    system = {"role": "system", "content": settings.system_prompt}
-    return Prompt(messages=[system, *prompt.as_messages()])
+def _prompt(value: Any) -> Prompt:
+    prompt = Prompt.of(_plain(value))
+    if not prompt.as_text().strip():
+        raise ValueError("it is empty")
+    return prompt
+
+
+def _choices(cells: list[Any]) -> list[str]:
+    if len(cells) == 1 and isinstance(cells[0], list):
+        cells = cells[0]
+    choices = [exact_text(cell) for cell in cells]
+    # In a table, a question with fewer choices leaves the last columns empty.
+    while choices and not choices[-1].strip():
+        choices.pop()
+    return choices
+
+
+def _answer(settings: ModelSettings, value: Any, choices: list[str]) -> Any:
+    if settings.judge == "llm":
+        return _plain(value) or None
+    given = value if isinstance(value, list) else [value]
+    if not given:
+        raise ValueError("the list is empty")
+    takes_objects = settings.judge in ("json-schema", "tool")
+    if not takes_objects and any(isinstance(each, list | dict) for each in given):
+        raise ValueError("it is not text, a number, or a list of them")
+    answers = [exact_text(each) for each in given]
+    if choices:
+        counted_from = settings.choices_counted_from
+        answers = [letter for each in answers for letter in letters_of(each, choices, counted_from)]
+    for answer in answers:
+        check_for(settings.judge, answer, settings.ignore_case)
+    return answers[0] if len(answers) == 1 else answers

@@ -1,40 +1,63 @@
 """One outcome, as a person reads it."""
 
-from regrade.engine.model import Outcome, Result
+from collections.abc import Callable
+
+from regrade.engine.model import Outcome
 from regrade.engine.view import Detail
 from regrade.inputs.jsontext import as_text
+from regrade.suites.models.causes import ModelResult
+from regrade.suites.models.items import Completion, Prompt
 from regrade.suites.models.settings import ModelSettings
-from regrade.suites.models.stored import StoredItem, SutRequest, Transcript
+from regrade.suites.models.stored import Annotated, StoredItem, Transcript
 
 
-def describe(settings: ModelSettings, result: Result, outcome: Outcome) -> Detail:
-    request: SutRequest | None = result.request
-    expected: StoredItem | None = outcome.expected
+def describe(settings: ModelSettings, result: ModelResult, outcome: Outcome[StoredItem]) -> Detail:
+    """The prompt, the reply and what was expected, and then the rest that is known."""
+    request, expected = result.request, outcome.expected
     assert request and expected
-    transcript: Transcript = result.reply or Transcript([])
-    replies = ["\n---\n".join(c.text for c in each.completions) for each in transcript.responses]
-    contexts = ["" if box.value is None else as_text(box.value) for box in expected.contexts]
+    transcript = result.reply or Transcript([])
+    contexts = ["" if each.value is None else as_text(each.value) for each in expected.contexts]
     fields = {
         "Prompt": _numbered([prompt.as_text() for prompt in request.prompts]),
-        "Reply": _numbered(replies),
+        "Reply": _of_completions(transcript, lambda completion: completion.text),
     }
     if not settings.pytest_name:
         fields["Context" if settings.test else "Answer"] = _numbered(contexts)
     if expected.context:
         fields["Item's context"] = as_text(expected.context.value)
-    if annotated := transcript.annotated.get(outcome.id):
-        fields["Annotations"] = "\n".join(
-            f"{name}: {as_text(box.value)}"
-            for completions in annotated.annotations
-            for boxes in completions
-            for name, box in boxes.items()
-        )
-    options = [prompt.options.items() for prompt in request.prompts]
-    fields["Parameters"] = _numbered(
-        [", ".join(f"{k} {as_text(v)}" for k, v in o) for o in options]
+    if outcome.id in transcript.annotated:
+        fields["Annotations"] = _annotations(transcript.annotated[outcome.id])
+    fields["Parameters"] = _numbered([_parameters(prompt) for prompt in request.prompts])
+    where_present = {
+        "Tool calls": _of_completions(transcript, _tool_calls),
+        "Thinking": _of_completions(transcript, lambda completion: completion.thinking),
+    }
+    fields |= {name: text for name, text in where_present.items() if text}
+    if settings.dataset and settings.judge == "exact" and outcome.status == "failed":
+        return Detail(fields, diff=(contexts[0], fields["Reply"]))
+    return Detail(fields)
+
+
+def _of_completions(transcript: Transcript, part: Callable[[Completion], str]) -> str:
+    texts = [filter(None, map(part, each.completions)) for each in transcript.responses]
+    return _numbered(["\n---\n".join(each) for each in texts])
+
+
+def _tool_calls(completion: Completion) -> str:
+    return "\n".join(f"{call.name}({as_text(call.arguments)})" for call in completion.tool_calls)
+
+
+def _annotations(annotated: Annotated) -> str:
+    return "\n".join(
+        f"{name}: {as_text(stored.value)}"
+        for completions in annotated.annotations
+        for by_name in completions
+        for name, stored in by_name.items()
     )
-    differs = settings.dataset and settings.judge == "exact" and outcome.status == "failed"
-    return Detail(fields, diff=(contexts[0], replies[0]) if differs else None)
+
+
+def _parameters(prompt: Prompt) -> str:
+    return ", ".join(f"{name} {as_text(value)}" for name, value in prompt.options.items())
 
 
 def _numbered(texts: list[str]) -> str:

@@ -12,7 +12,7 @@ from regrade.errors import UsageError
 from regrade.host import python
 from regrade.host.files import file_hash
 from regrade.inputs.paths import absolute
-from regrade.suites.models import dataset, registry
+from regrade.suites.models import dataset, registry, rescoring
 from regrade.suites.models.settings import ModelSettings
 
 # It has no variable for headers: $REGRADE_HEADERS holds a grader's secrets.
@@ -45,20 +45,40 @@ class ModelFlags(Struct, kw_only=True):
 def read_settings(order: Order) -> ModelSettings:
     """Check what the user asked for, and note the version of each Python file that it names."""
     values, flags = order.values, order.flags
-    named = [*map(Path, flags.plugin), *filter(None, map(python.file_of, values.get("sut", ())))]
-    files = [file for path in named for file in registry.python_files(path)]
-    values["plugins"] = {str(file): file_hash(file) for file in files}
     if flags.param:
         values["params"] = json_values(flags.param, "param")
-    if not order.for_cloud:
+    if order.for_cloud:
+        return _for_cloud({**values, "plugins": _versions(values, flags)})
+    if values.get("dataset"):
         # Resuming may happen in another folder.
+        values["dataset"] = str(absolute(values["dataset"]))
+    earlier = {}
+    if values.get("rescore"):
+        earlier = rescoring.inherited(order.stored_run(values["rescore"]), values)
+    versions = _versions(values, flags)
+    if not flags.plugin:
+        kept = [path for path in earlier.get("plugins", ()) if Path(path).is_file()]
+        versions |= {path: file_hash(Path(path)) for path in kept}
+    if "judge_model" in values or not earlier.get("folder"):
         values["folder"] = str(Path.cwd())
-        values.setdefault("data_dir", str(order.home / "models"))
-        if values.get("dataset"):
-            values["dataset"] = str(absolute(values["dataset"]))
-        return validate(values, ModelSettings)
+    values = {**earlier, **values, "plugins": versions}
+    values["data_dir"] = values.get("data_dir") or str(order.home / "models")
+    return validate(values, ModelSettings)
+
+
+def _versions(values: dict[str, Any], flags: ModelFlags) -> dict[str, str]:
+    specs = [values.get("judge_model", "")]
+    if not values.get("rescore"):
+        specs += values.get("sut", ())
+    named = [*map(Path, flags.plugin), *filter(None, map(python.file_of, specs))]
+    return {str(file): file_hash(file) for path in named for file in registry.python_files(path)}
+
+
+def _for_cloud(values: dict[str, Any]) -> ModelSettings:
     if values.get("cache_version"):
         raise UsageError("cache_version: the cache is for local runs only")
+    if values.get("rescore"):
+        raise UsageError("rescore: leave out --cloud; GCP_PROJECT_ID finds a cloud run from here")
     settings = validate(values, ModelSettings)
     if settings.dataset and settings.rows is None:
         settings.rows = dataset.portable_rows(settings)

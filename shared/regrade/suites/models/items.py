@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 from msgspec import Struct
 
 T = TypeVar("T")
+SourceId = str | int | None
 
 
 class Prompt(Struct, omit_defaults=True):
@@ -50,6 +51,8 @@ class PromptWithContext(Struct):
     prompt: Prompt
     context: Any = None
     """JSON-like data, a Pydantic model or a dataclass. The SUT never sees it."""
+    source_id: SourceId = None
+    """Where the prompt came from in the test's data."""
 
 
 class TestItem(Struct):
@@ -63,13 +66,29 @@ class TestItem(Struct):
     """Matches the item between runs. The default is a hash of its prompts."""
 
 
+class ToolCall(Struct, omit_defaults=True):
+    name: str
+    arguments: Any = None
+    """Parsed from JSON; or the model's text, if that is not JSON."""
+    id: str = ""
+
+
 class Completion(Struct, omit_defaults=True):
     text: str
+    """The answer, without any thinking."""
     finish_reason: str | None = None
     logprobs: list[dict[str, Any]] | None = None
     annotations: dict[str, Any] = {}
+    thinking: str = ""
+    tool_calls: list[ToolCall] = []
+
+    @property
+    def completion(self) -> "Completion":
+        """Itself, for tests written for ModelGauge, which wraps a completion to annotate it."""
+        return self
 
     def get_annotation(self, key: str, kind: type[T]) -> T:
+        """What the annotator with this name made of the completion."""
         annotation = self.annotations[key]
         if not isinstance(annotation, kind):
             found = type(annotation).__name__
@@ -82,6 +101,8 @@ class Response(Struct, omit_defaults=True):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached: bool = False
+    model: str = ""
+    """The model that answered, as its server names it."""
 
 
 class Interaction(Struct):
@@ -91,6 +112,8 @@ class Interaction(Struct):
 
 class AnsweredItem(Struct):
     """An item, with an interaction for each of its prompts, in order."""
+
+    __test__: ClassVar[bool] = False
 
     test_item: TestItem
     interactions: list[Interaction]

@@ -10,7 +10,7 @@ import msgspec
 
 from regrade.engine.model import Job, Record
 from regrade.errors import UsageError
-from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
+from regrade.suites.models.items import Prompt, PromptWithContext, SourceId, TestItem
 from regrade.suites.models.settings import check_parameters
 from regrade.suites.models.stored import StoredItem, StoredValue, SutRequest
 
@@ -32,6 +32,14 @@ class Ask(NamedTuple):
     source: str
     options: Mapping[str, Any]
     repeat: int = 0
+    system_prompt: str | None = None
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        if self.system_prompt is None:
+            return self.entry.prompts
+        system = {"role": "system", "content": self.system_prompt}
+        return [Prompt(None, [system, *p.as_messages()], p.options) for p in self.entry.prompts]
 
 
 def digest(value: Any) -> str:
@@ -44,7 +52,7 @@ def content_of(prompts: Iterable[Prompt]) -> str:
 
 
 def entries(items: Iterable[TestItem]) -> Iterator[Entry]:
-    """Ids come from the prompts, so that adding an item does not rename the others."""
+    """Check each item. Ids come from the prompts, so that a new item renames no other."""
     seen: Counter[str] = Counter()
     for number, item in enumerate(items, 1):
         try:
@@ -56,13 +64,16 @@ def entries(items: Iterable[TestItem]) -> Iterator[Entry]:
             content = content_of(prompts)
             contexts = [StoredValue.of(each.context) for each in item.prompts]
             context = None if item.context is None else StoredValue.of(item.context)
+            source_ids = msgspec.convert([p.source_id for p in item.prompts], list[SourceId])
         except (ValueError, TypeError) as error:
             raise UsageError(f"item {number}: {error}") from None
         name = content[:12] if item.id is None else str(item.id)
         seen[name] += 1
         if seen[name] > 1 and item.id is None:
             name += f"-{seen[name]}"
-        yield Entry(prompts, content, StoredItem(name, contexts, context))
+        if all(source_id is None for source_id in source_ids):
+            source_ids = []
+        yield Entry(prompts, content, StoredItem(name, contexts, context, source_ids))
 
 
 def _is_prompt(value: Any) -> bool:
@@ -76,9 +87,11 @@ def choose(everything: Sequence[Entry], count: int) -> list[Entry]:
 
 
 def with_options(prompt: Prompt, overrides: Mapping[str, Any]) -> Prompt:
+    """The prompt with the parameters that will be sent."""
     options = {"temperature": 0, **prompt.options, **overrides}
     check_parameters(options)
-    if (count := options.get("n")) is not None and (type(count) is not int or count < 1):
+    count = options.get("n")
+    if count is not None and (type(count) is not int or count < 1):
         raise UsageError(f"n: expected a whole number from 1, got {count!r}")
     if options["temperature"] == 0:
         # 0 and 0.0 are one request.
@@ -88,7 +101,7 @@ def with_options(prompt: Prompt, overrides: Mapping[str, Any]) -> Prompt:
 
 
 def jobs(asks: Iterable[Ask]) -> Iterator[Job]:
-    """Asks that could be merged must be next to each other, as `alike_together` leaves them."""
+    """A job for each distinct request. Alike asks must be adjacent, as `alike_together` does."""
     waiting: dict[str, Job] = {}
     content = ""
     ids: set[str] = set()
@@ -99,7 +112,7 @@ def jobs(asks: Iterable[Ask]) -> Iterator[Job]:
         if ask.entry.content != content:
             yield from waiting.values()
             waiting, content = {}, ask.entry.content
-        prompts = [with_options(prompt, ask.options) for prompt in ask.entry.prompts]
+        prompts = [with_options(prompt, ask.options) for prompt in ask.prompts]
         # With no temperature, a server uses its own, which is normally above 0.
         samples = any(prompt.options.get("temperature") != 0 for prompt in prompts)
         draw = f"{ask.entry.expected.item}#{ask.repeat}" if samples else str(ask.repeat or "")
@@ -114,6 +127,7 @@ def jobs(asks: Iterable[Ask]) -> Iterator[Job]:
 
 
 def alike_together(everything: Iterable[Entry]) -> Iterator[Entry]:
+    """The same entries, with those that have the same prompts next to each other."""
     groups: dict[str, list[Entry]] = {}
     for entry in everything:
         groups.setdefault(entry.content, []).append(entry)

@@ -1,15 +1,20 @@
 """The judges that need no code. Each takes an answer, and refuses one that it cannot check."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 
+from regrade import referee
 from regrade.inputs import jsontext
-from regrade.suites.models.numbers import last_number
+from regrade.suites.models.final_answers import chosen_letter, final_expression
+from regrade.suites.models.items import Completion
+from regrade.suites.models.numbers import NotPlain, last_number
+from regrade.suites.models.problems import Problem
 
 REGEX_SECONDS = 1.0
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
@@ -22,50 +27,193 @@ _STANDARD_FORMAT = re.compile(
     r'"format": "(date-time|time|duration|(?:idn-)?hostname|[ui]ri(?:-reference)?|uri-template'
     r'|(?:relative-)?json-pointer)"'
 )
+# A letter of a script that puts spaces between its words.
+_LETTER = "[A-Za-z\u00c0-\u052f]"
+_NAMED_VALUE = re.compile(r"\A\$?[A-Za-z]\s*=\s*([^=$]+)\$?\Z")
 
-Check = Callable[[str], str]
-"""Says what is wrong with a reply, or nothing."""
+Check = Callable[[Completion], Problem | None]
+"""Says what is wrong with a reply, if anything."""
+
+
+def problem_with(
+    reply: Completion, judge: str, answers: Sequence[str], ignore_case: bool = False
+) -> Problem | None:
+    """What is wrong with a reply that matches none of the acceptable answers."""
+    problems = []
+    for answer in answers:
+        problem = check_for(judge, answer, ignore_case)(reply)
+        if problem is None:
+            return None
+        problems.append(problem)
+    near_misses = [each for each in problems if each.kind != "wrong"]
+    return (near_misses or problems)[0]
 
 
 @lru_cache(maxsize=256)
 def check_for(judge: str, answer: str, ignore_case: bool) -> Check:
-    """Raise `ValueError` for an answer that the judge cannot use."""
+    """Make the check of one answer. Raise `ValueError` if the judge cannot use it."""
     if not answer.strip():
         raise ValueError("it is empty")
     if _SPREADSHEET_ERROR.fullmatch(answer.strip()):
         raise ValueError(f"{answer} is a spreadsheet's error")
-    if judge == "number":
-        if _SPREADSHEET_NUMBER.fullmatch(answer.strip()):
-            raise ValueError(f"{answer} may be a spreadsheet's negative or date; write -7 or 0.75")
-        return _number(last_number(answer))
-    if judge == "regex":
-        return _regex(answer, ignore_case)
-    if judge == "json-schema":
-        return _json_schema(answer)
-
-    def tidy(text: str) -> str:
-        text = text.strip().replace("\r\n", "\n")
-        return text.casefold() if ignore_case else text
-
-    wanted = tidy(answer)
-    if judge == "contains":
-        return lambda reply: "" if wanted in tidy(reply) else "The reply lacks the answer."
-    return lambda reply: "" if wanted == tidy(reply) else "The reply is not the answer."
+    if judge in ("number", "math") and _SPREADSHEET_NUMBER.fullmatch(answer.strip()):
+        raise ValueError(f"{answer} may be a spreadsheet's negative or date; write -7 or 0.75")
+    with_case = {"exact": _exact, "contains": _contains, "regex": _regex}
+    if judge in with_case:
+        return with_case[judge](answer, ignore_case)
+    others = {
+        "number": _number,
+        "math": _math,
+        "choice": _choice,
+        "json-schema": _json_schema,
+        "tool": _tool,
+    }
+    return others[judge](answer)
 
 
-def _number(wanted: Fraction) -> Check:
-    def check(reply: str) -> str:
-        try:
-            found = last_number(reply)
-        except ValueError as error:
-            return f"The reply cannot be read: {error}."
-        return "" if found == wanted else f"Expected {_shown(wanted)}, got {_shown(found)}."
+def _tidy(text: str, ignore_case: bool) -> str:
+    text = text.strip().replace("\r\n", "\n")
+    return text.casefold() if ignore_case else text
+
+
+def _exact(answer: str, ignore_case: bool) -> Check:
+    def check(reply: Completion) -> Problem | None:
+        if _tidy(reply.text, ignore_case) == _tidy(answer, ignore_case):
+            return None
+        kind = "wrong"
+        if _tidy(reply.text, True) == _tidy(answer, True):
+            kind = "letter_case"
+        elif _occurs(_tidy(answer, True), _tidy(reply.text, True)):
+            kind = "more_than_answer"
+        return Problem(kind, "The reply is not the answer.")
 
     return check
 
 
+def _contains(answer: str, ignore_case: bool) -> Check:
+    def check(reply: Completion) -> Problem | None:
+        if _occurs(_tidy(answer, ignore_case), _tidy(reply.text, ignore_case)):
+            return None
+        in_other_case = _occurs(_tidy(answer, True), _tidy(reply.text, True))
+        return Problem("letter_case" if in_other_case else "wrong", "The reply lacks the answer.")
+
+    return check
+
+
+def _occurs(answer: str, text: str) -> bool:
+    """Whether the text holds the answer, and not just a longer word or number that holds it."""
+    if answer not in text:
+        return False
+    before = after = ""
+    if answer[0].isdigit():
+        before = r"(?<!\d)(?<!\d[.,/])(?<!(?<!\w)[-\u2212.])"
+    elif re.match(_LETTER, answer[0]):
+        before = f"(?<!{_LETTER})"
+    if answer[-1].isdigit():
+        after = r"(?![.,/]?\d)"
+    elif re.match(_LETTER, answer[-1]):
+        after = f"(?!{_LETTER})"
+    return re.search(before + re.escape(answer) + after, text) is not None
+
+
+def _number(answer: str) -> Check:
+    try:
+        wanted = last_number(answer)
+    except NotPlain as error:
+        raise ValueError(f"{error}; use --judge math") from None
+
+    def check(reply: Completion) -> Problem | None:
+        try:
+            found = last_number(reply.text)
+        except ValueError as error:
+            return Problem("no_number", f"The reply cannot be read: {error}.")
+        if found == wanted:
+            return None
+        return Problem(_miss(found, wanted), f"Expected {_shown(wanted)}, got {_shown(found)}.")
+
+    return check
+
+
+def _miss(found: Fraction, wanted: Fraction) -> str:
+    if found == -wanted:
+        return "opposite_sign"
+    if any(found == wanted * Fraction(10) ** power for power in range(-6, 7)):
+        return "power_of_ten"
+    if abs(found - wanted) * 100 <= abs(wanted):
+        return "close"
+    return "wrong"
+
+
 def _shown(number: Fraction) -> str:
     return f"{Decimal(number.numerator) / number.denominator:g}"
+
+
+def _math(answer: str) -> Check:
+    wanted = final_expression(answer)
+    if not wanted:
+        raise ValueError("it ends with no expression")
+
+    def check(reply: Completion) -> Problem | None:
+        found = final_expression(reply.text)
+        if "=" not in wanted:
+            found = _NAMED_VALUE.sub(r"\1", found)
+        opinion = referee.opinion(found, wanted, {})
+        if opinion.correct:
+            return None
+        message = f"Expected {wanted:.80}, got {found or 'nothing':.80}: {opinion.reason}."
+        if opinion.correct is None:
+            return Problem("undecided", message, opinion.kind)
+        return Problem("opposite_sign" if opinion.kind == "opposite_sign" else "wrong", message)
+
+    return check
+
+
+def _choice(answer: str) -> Check:
+    match = re.fullmatch(r"\(?([A-Za-z])[).]?", answer.strip())
+    if not match:
+        raise ValueError("it is not a letter; if the choices have columns, give --choices_field")
+    wanted = match[1].upper()
+
+    def check(reply: Completion) -> Problem | None:
+        found = chosen_letter(reply.text)
+        if found is None:
+            return Problem("no_choice", "The reply does not name one choice by its letter.")
+        return None if found == wanted else Problem("wrong", f"Expected {wanted}, got {found}.")
+
+    return check
+
+
+class _Call(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: dict[str, Any] | None = None
+
+
+def _tool(answer: str) -> Check:
+    wanted = _Call(answer.strip())
+    if wanted.name.startswith("{"):
+        wanted = msgspec.json.decode(answer, type=_Call)
+
+    def check(reply: Completion) -> Problem | None:
+        names = [call.name for call in reply.tool_calls]
+        if not names:
+            return Problem("no_tool", f"Expected a call of {wanted.name}, got none.")
+        if names != [wanted.name]:
+            return Problem("other_tool", f"Expected {wanted.name}, got {', '.join(names)}.")
+        found = reply.tool_calls[0].arguments
+        if wanted.arguments is None or _same_json(found, wanted.arguments):
+            return None
+        return Problem("other_arguments", f"Got the arguments {jsontext.as_text(found):.200}.")
+
+    return check
+
+
+def _same_json(left: Any, right: Any) -> bool:
+    """As ==, under which 1 is 1.0, except that true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same_json(left[k], right[k]) for k in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same_json, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
 def _regex(answer: str, ignore_case: bool) -> Check:
@@ -77,9 +225,9 @@ def _regex(answer: str, ignore_case: bool) -> Check:
     except (regex.error, OverflowError, RecursionError) as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
 
-    def check(reply: str) -> str:
-        found = pattern.search(reply.strip(), timeout=REGEX_SECONDS)
-        return "" if found else "The reply does not match."
+    def check(reply: Completion) -> Problem | None:
+        found = pattern.search(reply.text.strip(), timeout=REGEX_SECONDS)
+        return None if found else Problem("no_match", "The reply does not match.")
 
     return check
 
@@ -108,12 +256,13 @@ def _json_schema(answer: str) -> Check:
             raise ValueError(f"the format {name} needs: pip install 'jsonschema[format-nongpl]'")
     problem_of = checker(schema, formats)
 
-    def check(reply: str) -> str:
+    def check(reply: Completion) -> Problem | None:
         try:
-            value = msgspec.json.decode(reply)
+            value = msgspec.json.decode(reply.text)
             jsontext.check_depth(value)
         except (ValueError, RecursionError) as error:
-            return f"The reply is not JSON: {error}"
-        return f"At {problem}" if (problem := problem_of(value)) else ""
+            return Problem("not_json", f"The reply is not JSON: {error}")
+        misfit = problem_of(value)
+        return Problem("against_schema", f"At {misfit}") if misfit else None
 
     return check

@@ -39,7 +39,8 @@ class TarPacker(DataUnpacker):
         with tarfile.open(packed) as archive:
             for member in archive:
                 writer.admit(member.name, member.size, member.isfile() or member.isdir())
-                if stream := archive.extractfile(member):
+                stream = archive.extractfile(member)
+                if stream:
                     writer.write(member.name, stream)
 
 

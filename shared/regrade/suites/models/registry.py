@@ -29,10 +29,13 @@ class Registry:
         self._registered: dict[str, _Entry] = {}
 
     def register(self, entry: Any, key: str, /, *args: Any, **kwargs: Any) -> None:
-        """A class is made with these arguments when it is used. A SUT may be a function."""
+        """Give a key to a class, which is made with these arguments, or to a SUT's function.
+
+        It hides a bundled example with that key.
+        """
         if not key or ":" in key:
             raise UsageError(f"{self.noun}: a key is some text without a colon, not {key!r}")
-        if key in self._registered or key in self._bundled:
+        if key in self._registered:
             raise UsageError(f"{self.noun}: the key {key!r} is already taken")
         self._registered[key] = _Entry(entry, args, kwargs)
 
@@ -53,6 +56,8 @@ class Registry:
     def make(self, key: str) -> Any:
         entry, args, kwargs = self._find(key)
         with users_code(f"{self.noun} {key}"):
+            if getattr(entry, "takes_uid", False):
+                args = (key, *args)
             if inspect.isclass(entry):
                 return entry(*args, **kwargs)
             return partial(entry, *args, **kwargs) if args or kwargs else entry

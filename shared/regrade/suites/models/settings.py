@@ -1,17 +1,19 @@
 """The settings of a model test. Field names are both the CLI's flags and the cloud's keys."""
 
-import operator
-import re
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
 from regrade.engine.settings import Settings, about
 from regrade.errors import UsageError
+from regrade.suites.models.conditions import Condition
 
-_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|==|!=|<|>|=)\s*(-?\d*\.?\d+(?:e-?\d+)?)\s*")
-_OPERATORS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "=": "eq", "==": "eq", "!=": "ne"}
+DEFAULT_ANSWER_FIELD = "answer"
+Judge = Literal[
+    "exact", "contains", "number", "math", "choice", "regex", "json-schema", "tool", "llm"
+]
+_JUDGES = ", ".join(get_args(Judge))
 # Client libraries take these beside the parameters. Here they would be sent, ignored and stored.
 _NOT_PARAMETERS = {
     **dict.fromkeys(("model", "messages", "stream"), "regrade sets it"),
@@ -31,24 +33,43 @@ class ModelSettings(Settings, kw_only=True):
     pass_if: Annotated[
         list[str], about("with --test, when an item passes, as in 'score>=0.5'")
     ] = []
+    require: Annotated[
+        list[str], about("with --test, what its results must meet, as in 'f1>=0.8'")
+    ] = []
     dataset: Annotated[str | None, about("a JSON Lines or CSV file of prompts and answers")] = None
     prompt_field: Annotated[str, about("the dataset's column of prompts")] = "prompt"
-    answer_field: Annotated[str, about("the dataset's column of answers")] = "answer"
+    answer_field: Annotated[str, about("the dataset's column of answers")] = DEFAULT_ANSWER_FIELD
     id_field: Annotated[
         str | None, about("the dataset's column of ids (default: a hash of the prompt)")
     ] = None
     same_answer: Annotated[
         str | None, about("one answer, pattern or schema for every row, instead of a column")
     ] = None
-    judge: Annotated[
-        Literal["exact", "contains", "number", "regex", "json-schema"],
-        about(
-            "exact, contains, number, regex or json-schema",
-            expects="exact, contains, number, regex or json-schema",
-        ),
-    ] = "exact"
+    judge: Annotated[Judge, about(f"one of {_JUDGES}", expects=_JUDGES)] = "exact"
     ignore_case: Annotated[bool, about("for the judges exact, contains and regex")] = False
-    system_prompt: Annotated[str | None, about("sent before each of the dataset's prompts")] = None
+    choices_field: Annotated[
+        list[str], about("for --judge choice: a column that lists the choices, or one of several")
+    ] = []
+    choices_counted_from: Annotated[
+        Literal[0, 1] | None,
+        about("each answer is its choice's place, from 0 or 1", expects="0 or 1", metavar="0|1"),
+    ] = None
+    rubric: Annotated[str | None, about("for --judge llm: what a reply must do to pass")] = None
+    judge_model: Annotated[
+        str | None, about("for --judge llm: the model that judges, named as for --sut")
+    ] = None
+    system_prompt: Annotated[
+        list[str] | str | None,
+        about("sent before each of the dataset's prompts; several are compared"),
+    ] = None
+    rescore: Annotated[
+        str | None,
+        about(
+            "judge this run's stored replies, and ask no model under test; with no --dataset or"
+            " --test, its other settings stand too",
+            metavar="RUN_ID",
+        ),
+    ] = None
     temperature: Annotated[
         Annotated[float, Meta(ge=0)] | None,
         about("for every prompt (default: the prompt's own, or 0)", expects="a number from 0"),
@@ -91,15 +112,43 @@ class ModelSettings(Settings, kw_only=True):
             raise ValueError("sut: say what to test, as in --sut openai:MODEL")
         if len(set(self.sut)) < len(self.sut):
             raise ValueError("sut: one is given twice; --repeat asks again")
-        if self.pass_if and not self.test:
-            raise ValueError("pass_if: it goes with --test; a dataset has --judge")
+        if len(set(self.system_prompts)) < len(self.system_prompts):
+            raise ValueError("system_prompt: one is given twice; --repeat asks again")
+        rules = [*self.item_rules, *self.result_rules]
+        if rules and not self.test:
+            raise ValueError(
+                "pass_if and require go with --test; a dataset has --judge and --pass_threshold"
+            )
         if self.test and (self.system_prompt or self.same_answer or self.judge != "exact"):
             raise ValueError("judge, same_answer and system_prompt go with --dataset, not --test")
         if self.cache_version and not self.data_dir:
             raise ValueError("cache_version: the cache needs a data_dir")
+        self._check_judge()
         check_parameters(self.params)
-        for text in self.pass_if:
-            condition(text)
+
+    def _check_judge(self) -> None:
+        if self.judge == "llm" and not (self.rubric and self.judge_model):
+            raise ValueError("judge: llm needs --rubric TEXT and --judge_model openai:MODEL")
+        if self.judge != "llm" and (self.rubric or self.judge_model):
+            raise ValueError("rubric and judge_model go with --judge llm")
+        if self.choices_field and self.judge not in ("choice", "llm"):
+            raise ValueError("choices_field: it goes with --judge choice")
+        if self.choices_counted_from is not None and not self.choices_field:
+            raise ValueError("choices_counted_from: it goes with --choices_field")
+
+    @property
+    def system_prompts(self) -> list[str]:
+        if isinstance(self.system_prompt, list):
+            return self.system_prompt
+        return [self.system_prompt] if self.system_prompt else []
+
+    @property
+    def item_rules(self) -> list[Condition]:
+        return [Condition.read("pass_if", text) for text in self.pass_if]
+
+    @property
+    def result_rules(self) -> list[Condition]:
+        return [Condition.read("require", text) for text in self.require]
 
     @property
     def options(self) -> dict[str, Any]:
@@ -109,19 +158,7 @@ class ModelSettings(Settings, kw_only=True):
 
 
 def check_parameters(options: Mapping[str, Any]) -> None:
-    for name in options:
-        if advice := _NOT_PARAMETERS.get(name):
+    """Refuse what a client library would take beside the completion parameters."""
+    for name, advice in _NOT_PARAMETERS.items():
+        if name in options:
             raise UsageError(f"{name} cannot be given as a completion parameter; {advice}")
-
-
-def condition(text: str) -> Callable[[Mapping[str, float]], bool]:
-    if not (match := _CONDITION.fullmatch(text)):
-        raise ValueError(f"pass_if: expected a condition such as 'score>=0.5', got {text!r}")
-    name, compare, limit = match[1], getattr(operator, _OPERATORS[match[2]]), float(match[3])
-
-    def holds(measurements: Mapping[str, float]) -> bool:
-        if name not in measurements:
-            raise LookupError(f"--pass_if names {name!r}; measured: {', '.join(measurements)}")
-        return bool(compare(measurements[name], limit))
-
-    return holds

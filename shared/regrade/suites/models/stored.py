@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from regrade.suites.models.items import Prompt, PromptWithContext, Response, TestItem
+from regrade.suites.models.items import Prompt, PromptWithContext, Response, SourceId, TestItem
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -62,10 +62,15 @@ class StoredItem(Struct, omit_defaults=True):
     contexts: list[StoredValue]
     """One for each prompt."""
     context: StoredValue | None = None
+    source_ids: list[SourceId] = []
+    """One for each prompt, if any has one."""
 
     def test_item(self, request: SutRequest) -> TestItem:
+        """The item as its test made it."""
         pairs = zip(request.prompts, self.contexts, strict=True)
         prompts = [PromptWithContext(prompt, stored.open()) for prompt, stored in pairs]
+        for prompt, source_id in zip(prompts, self.source_ids, strict=False):
+            prompt.source_id = source_id
         return TestItem(prompts, self.context and self.context.open(), self.item)
 
 

@@ -5,18 +5,30 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path, PurePath
+from typing import Any
 
 from regrade.engine.access import Access
 from regrade.engine.http import Http
 from regrade.engine.model import Job, Outcome, Result
 from regrade.engine.suite import Order, Sampling, Suite, Target
 from regrade.engine.types import Types
-from regrade.engine.view import Detail, RunView, Summary
+from regrade.engine.view import Cause, Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.host import python
-from regrade.suites.models import chat, dataset, details, flags, jobs, summary, suts
+from regrade.suites.models import (
+    causes,
+    chat,
+    dataset,
+    details,
+    flags,
+    jobs,
+    rescoring,
+    summary,
+    suts,
+    variants,
+)
 from regrade.suites.models.asker import Asker
-from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
+from regrade.suites.models.base import AcceptsTextPrompt, PromptResponseTest
 from regrade.suites.models.cache import open_cache
 from regrade.suites.models.data import DependencyHelper
 from regrade.suites.models.loaded import LoadedCode, loaded_code
@@ -37,6 +49,11 @@ class ModelSuite(Suite[ModelSettings]):
     types = Types(SutRequest, StoredItem, Transcript)
     keeps_passes = True
 
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        # The other judges' answers are all checked before the first call.
+        self.first_job_alone = bool(settings.test or settings.judge_model)
+
     @classmethod
     def read_settings(cls, order: Order) -> ModelSettings:
         return flags.read_settings(order)
@@ -52,22 +69,25 @@ class ModelSuite(Suite[ModelSettings]):
 
     def access(self, given: Access) -> Access:
         self.code.check_files()
-        roles = {chat.role_of(provider): provider for provider in self._providers()}
-        return {
-            role: chat.endpoint_for(provider, given.get(role) if role == "target" else None)
-            for role, provider in roles.items()
-        }
+        access = {}
+        for provider in self._providers():
+            role = chat.role_of(provider)
+            access[role] = chat.endpoint_for(
+                provider, given.get(role) if role == "target" else None
+            )
+        return access
 
     def _providers(self) -> list[str]:
         return [served[0] for served in map(suts.served, self.code.specs) if served]
 
     def check_for_cloud(self) -> None:
-        """What is left is a dataset that came with the request, and what the deployer installed."""
+        """Allow only a dataset that came with the request, and what the deployer installed."""
         settings = self.settings
-        if settings.plugins or any(spec.startswith(python.PREFIX) for spec in settings.sut):
+        specs = [*settings.sut, settings.judge_model or ""]
+        if settings.plugins or any(spec.startswith(python.PREFIX) for spec in specs):
             raise UsageError("a cloud run cannot run your Python files; run this test here")
-        if settings.data_dir or settings.pytest_name:
-            raise UsageError("data_dir, cache_version and pytest_name are for local runs only")
+        if settings.data_dir or settings.pytest_name or settings.rescore:
+            raise UsageError("data_dir, the cache, rescore and pytest_name are for local runs only")
         if settings.dataset and settings.rows is None:
             raise UsageError("dataset: a cloud run takes the rows themselves, as rows, not a file")
         if set(self._providers()) - {"openai"}:
@@ -77,15 +97,21 @@ class ModelSuite(Suite[ModelSettings]):
         settings, test = self.settings, self.code.test
         if settings.pytest_name:
             raise UsageError("This run's items come from pytest; run pytest again.")
+        for spec in self.code.judge_specs:
+            self.code.require(spec, [AcceptsTextPrompt] if settings.judge_model else [])
         found = self._made(test, sampling) if test else list(jobs.entries(dataset.items(settings)))
         if settings.max_test_items and settings.max_test_items < len(found):
             sampling.caveats.append(
                 f"A sample of {settings.max_test_items:,} of {len(found):,} items."
             )
             found = jobs.choose(found, settings.max_test_items)
-        if (records := len(found) * len(settings.sut) * settings.repeat) > MAX_RECORDS:
+        records = len(found) * len(variants.variants(settings)) * settings.repeat
+        if records > MAX_RECORDS:
             raise UsageError(f"this would be {records:,} records; the limit is {MAX_RECORDS:,}")
-        return self.planned(list(self._asks(jobs.alike_together(found))), sampling)
+        planned = self.planned(list(self._asks(jobs.alike_together(found))), sampling)
+        if settings.rescore:
+            return rescoring.with_stored_replies(planned, settings.rescore, sampling)
+        return planned
 
     def planned(self, asks: list[jobs.Ask], sampling: Sampling) -> Iterator[Job]:
         """The jobs for these asks, once it is certain that each SUT can take them."""
@@ -93,7 +119,7 @@ class ModelSuite(Suite[ModelSettings]):
         records: dict[str, int] = {}
         for ask in asks:
             records[ask.source] = records.get(ask.source, 0) + 1
-            for prompt in ask.entry.prompts:
+            for prompt in ask.prompts:
                 needs[ask.sut] |= suts.needs(prompt, ask.options)
         for spec, needed in needs.items():
             self.code.require(spec, needed)
@@ -102,7 +128,8 @@ class ModelSuite(Suite[ModelSettings]):
                 raise UsageError("base_url: give the URL of the server that has the model")
         items = len({ask.entry.expected.item for ask in asks})
         sampling.notes.update(records=records, items=items)
-        if version := self.settings.cache_version:
+        version = self.settings.cache_version
+        if version:
             sampling.caveats.append(
                 f"Replies saved under the cache version {version!r} are reused."
             )
@@ -113,9 +140,6 @@ class ModelSuite(Suite[ModelSettings]):
         with python.users_code(f"test {settings.test}"), ExitStack() as stack:
             for spec in settings.sut:
                 self.code.require(spec, test.requires_sut_capabilities)
-            for annotator in self.code.annotators.values():
-                if isinstance(annotator, ModelAnnotator):
-                    self.code.require(annotator.sut, ())
             folder = Path(settings.data_dir or stack.enter_context(tempfile.TemporaryDirectory()))
             helper = DependencyHelper(
                 test.get_dependencies(), folder / "data", sampling.http, settings.refresh_data
@@ -126,13 +150,13 @@ class ModelSuite(Suite[ModelSettings]):
 
     def _asks(self, found: Iterable[jobs.Entry]) -> Iterator[jobs.Ask]:
         settings, options = self.settings, self.settings.options
+        compared = variants.variants(settings)
         for entry in found:
-            for spec in settings.sut:
-                # With one SUT the id leaves it out, so that `compare` can match two models' runs.
-                name = entry.expected.item + (f"@{spec}" if len(settings.sut) > 1 else "")
+            for name, sut, system_prompt in compared:
+                in_id = name if len(compared) > 1 else ""
                 for repeat in range(settings.repeat):
-                    record_id = f"{name}#{repeat + 1}" if repeat else name
-                    yield jobs.Ask(record_id, entry, spec, spec, options, repeat)
+                    record_id = variants.record_id(entry.expected.item, in_id, repeat)
+                    yield jobs.Ask(record_id, entry, sut, name, options, repeat, system_prompt)
 
     @asynccontextmanager
     async def connect(self, access: Access, http: Http) -> AsyncIterator[Target]:
@@ -143,6 +167,12 @@ class ModelSuite(Suite[ModelSettings]):
                 cache = stack.enter_context(open_cache(Path(settings.data_dir)))
             asker = Asker(settings, self.code, access, http, cache)
             yield ModelTarget(settings, self.code, asker)
+
+    def match_id(self, outcome: Outcome, other: Suite[Any]) -> str:
+        return variants.match_id(outcome, self.settings, other.settings)
+
+    def analyse(self, view: RunView) -> list[Cause]:
+        return causes.find_causes(view)
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view, self.code)

@@ -1,150 +1,169 @@
-"""Asks the SUT, runs the annotators, and measures each record."""
+"""Asks the SUT, runs the annotators, and judges each record."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from regrade.engine.jobs import MAX_MESSAGE_CHARS
 from regrade.engine.model import Finding, Job, Outcome, Record
 from regrade.engine.suite import Reply
-from regrade.errors import TargetError
 from regrade.host import python
+from regrade.suites.models.annotating import Annotators
 from regrade.suites.models.asker import Asker
-from regrade.suites.models.base import ModelAnnotator, PromptResponseTest
-from regrade.suites.models.items import (
-    AnsweredItem,
-    Completion,
-    Interaction,
-    PromptWithContext,
-    Response,
-    TestItem,
-)
-from regrade.suites.models.jobs import with_options
-from regrade.suites.models.judges import check_for
-from regrade.suites.models.loaded import LoadedCode
-from regrade.suites.models.settings import ModelSettings, condition
-from regrade.suites.models.stored import Annotated, StoredItem, StoredValue, SutRequest, Transcript
+from regrade.suites.models.base import PromptResponseTest
+from regrade.suites.models.items import AnsweredItem, Completion, Interaction, Response, TestItem
+from regrade.suites.models.judges import problem_with
+from regrade.suites.models.llm_judge import Judgement
+from regrade.suites.models.loaded import JUDGE, LoadedCode
+from regrade.suites.models.problems import Problem
+from regrade.suites.models.settings import ModelSettings
+from regrade.suites.models.stored import Annotated, StoredItem, SutRequest, Transcript
+from regrade.suites.models.thinking import with_thinking_apart
 
 NOT_JUDGED = "measured, but the test does not say what passes"
 LEFT_TO_PYTEST = "pytest judges it"
 TRUNCATED = "truncated"
+
+ModelJob = Job[SutRequest, StoredItem]
 
 
 class ModelTarget:
     def __init__(self, settings: ModelSettings, code: LoadedCode, asker: Asker) -> None:
         self._settings = settings
         self._test = code.test
-        self._annotators = code.annotators
+        self._annotators = Annotators(code.annotators, asker, settings.timeout)
         self._asker = asker
-        self._conditions = [condition(text) for text in settings.pass_if]
+        self._item_rules = settings.item_rules
+        self._result_rules = settings.result_rules
 
-    async def call(self, job: Job[SutRequest, StoredItem]) -> Reply:
-        request = job.request
-        transcript, times = Transcript([]), []
+    async def call(self, job: ModelJob) -> Reply:
+        if job.earlier_reply is None:
+            transcript, ms = await self._ask(job.request)
+        else:
+            responses = msgspec.convert(job.earlier_reply, Transcript).responses
+            transcript, ms = Transcript([with_thinking_apart(each) for each in responses]), None
+        for record in job.records:
+            await self._annotators.annotate(job.request, record, transcript)
+        return Reply(transcript, ms)
+
+    async def _ask(self, request: SutRequest) -> tuple[Transcript, float | None]:
+        responses, times = [], []
         for number, prompt in enumerate(request.prompts):
-            draw = request.draw and f"{request.draw}/{number}"
+            draw = f"{request.draw}/{number}" if request.draw else ""
             response, ms = await self._asker.ask(request.sut, prompt, draw)
-            transcript.responses.append(response)
-            times.append(ms)
-        if self._annotators:
-            for record in job.records:
-                item = record.expected.test_item(request)
-                transcript.annotated[record.id] = await self._annotate(record.id, item, transcript)
-        return Reply(transcript, None if None in times else sum(filter(None, times)))
+            responses.append(response)
+            if ms is not None:
+                times.append(ms)
+        all_timed = len(times) == len(responses)
+        return Transcript(responses), sum(times) if all_timed else None
 
-    async def _annotate(self, record_id: str, item: TestItem, transcript: Transcript) -> Annotated:
-        annotated = Annotated()
-        for row, response in enumerate(transcript.responses):
-            annotated.annotations.append([{} for _ in response.completions])
-            for column, completion in enumerate(response.completions):
-                for name in self._annotators:
-                    draw = f"{record_id}/{row}/{column}"
-                    try:
-                        value = await self._one(
-                            name, item.prompts[row], completion, draw, transcript
-                        )
-                        annotated.annotations[row][column][name] = StoredValue.of(value)
-                    except Exception as error:
-                        why = error if isinstance(error, TargetError) else python.explain(error)
-                        return Annotated(error=f"{name}: {why}")
-        return annotated
-
-    async def _one(
-        self,
-        name: str,
-        prompt: PromptWithContext,
-        completion: Completion,
-        draw: str,
-        transcript: Transcript,
-    ) -> Any:
-        annotator = self._annotators[name]
-        if not isinstance(annotator, ModelAnnotator):
-            seconds = self._settings.timeout
-            return await python.call(annotator.annotate, prompt, completion, seconds=seconds)
-        question = with_options(annotator.question(prompt, completion), {})
-        response, _ = await self._asker.ask(annotator.sut, question, draw)
-        transcript.annotator_responses.append(response)
-        return annotator.annotation(response.completions[0])
-
-    def judge(
-        self, job: Job[SutRequest, StoredItem], record: Record[StoredItem], reply: Transcript
-    ) -> Outcome:
-        expected = record.expected
+    def judge(self, job: ModelJob, record: Record[StoredItem], reply: Transcript) -> Outcome:
         annotated = reply.annotated.get(record.id)
         if self._settings.pytest_name:
             outcome = Outcome("skipped", reason=LEFT_TO_PYTEST)
-        elif self._test is None:
-            outcome = self._check(expected.contexts[0].value, reply.responses[0])
         elif annotated and annotated.error:
             outcome = _errored("Annotator Error", annotated.error)
+        elif self._test is None:
+            answer = record.expected.contexts[0].value
+            outcome = self._check(answer, _annotated(reply.responses, annotated)[0])
         else:
             try:
-                item = expected.test_item(job.request)
-                outcome = self._measure(self._test, _answered(item, reply.responses, annotated))
+                item = record.expected.test_item(job.request)
+                responses = _annotated(reply.responses, annotated)
+                outcome = self._measure(self._test, _answered(item, responses))
             except (Exception, SystemExit) as error:
-                outcome = _errored("Test Error", python.explain(error))
-        if any(c.finish_reason == "length" for r in reply.responses for c in r.completions):
+                outcome = _errored("Test Error", python.explain(error), type(error).__name__)
+        if _cut_off(reply.responses):
             outcome.labels = (TRUNCATED,)
         return outcome
 
-    def _check(self, answer: str, response: Response) -> Outcome:
-        check = check_for(self._settings.judge, answer, self._settings.ignore_case)
+    def _check(self, answer: Any, response: Response) -> Outcome:
         for completion in response.completions:
-            if problem := check(completion.text):
-                return Outcome("failed", (Finding("errors", "Wrong Answer", problem),))
+            problem = self._problem(answer, completion)
+            if problem:
+                return _failed("Wrong Answer", _explained(problem, completion))
         return Outcome("passed")
+
+    def _problem(self, answer: Any, completion: Completion) -> Problem | None:
+        settings = self._settings
+        if settings.judge == "llm":
+            judgement = completion.get_annotation(JUDGE, Judgement)
+            return None if judgement.passed else Problem("rubric", judgement.reasoning)
+        answers = answer if isinstance(answer, list) else [answer]
+        return problem_with(completion, settings.judge, answers, settings.ignore_case)
 
     def _measure(self, test: PromptResponseTest, item: AnsweredItem) -> Outcome:
         measurements = _numbers(test.measure_quality(item))
-        if self._conditions:
-            passed: Any = all(holds(measurements) for holds in self._conditions)
-        elif type(test).passed is PromptResponseTest.passed:
-            return Outcome("skipped", reason=NOT_JUDGED, measurements=measurements)
-        else:
+        if not _overrides(test, "aggregate_measurements"):
+            # The results will have the measurements' names, so a wrong name shows already.
+            for rule in self._result_rules:
+                rule.holds(measurements)
+        broken = [str(rule) for rule in self._item_rules if not rule.holds(measurements)]
+        if self._item_rules:
+            passed = not broken
+        elif _overrides(test, "passed"):
             passed = test.passed(measurements)
+        elif self._result_rules:
+            passed = True
+        else:
+            return Outcome("skipped", reason=NOT_JUDGED, measurements=measurements)
         # A forgotten `return False` must not take failures out of the count.
         if passed not in (True, False):
             raise TypeError(f"passed() must return True or False, not {passed!r:.80}")
         if passed:
             return Outcome("passed", measurements=measurements)
         message = ", ".join(f"{name} = {value:g}" for name, value in measurements.items())
-        finding = Finding("errors", "Item Failed", message)
-        return Outcome("failed", (finding,), measurements=measurements)
+        zeros = [f"{name}=0" for name, value in measurements.items() if value == 0]
+        problem = Problem("rule", message, ", ".join(broken or zeros))
+        if _cut_off([interaction.response for interaction in item.interactions]):
+            problem = Problem("cut_off", message)
+        return replace(_failed("Item Failed", problem), measurements=measurements)
 
 
-def _answered(
-    item: TestItem, responses: list[Response], annotated: Annotated | None
-) -> AnsweredItem:
-    interactions = []
-    for row, (prompt, response) in enumerate(zip(item.prompts, responses, strict=True)):
+def has_item_rule(settings: ModelSettings, test: PromptResponseTest) -> bool:
+    """Whether anything says when one of the test's items passes."""
+    return bool(settings.pass_if) or _overrides(test, "passed")
+
+
+def _overrides(test: PromptResponseTest, method: str) -> bool:
+    return getattr(type(test), method) is not getattr(PromptResponseTest, method)
+
+
+def _cut_off(responses: list[Response]) -> bool:
+    reasons = (each.finish_reason for response in responses for each in response.completions)
+    return "length" in reasons
+
+
+def _explained(problem: Problem, completion: Completion) -> Problem:
+    """A reply that holds no answer fails for that reason, whatever the judge made of it."""
+    if completion.finish_reason == "length":
+        return Problem("cut_off", problem.message)
+    if completion.text.strip() or problem.kind in ("other_tool", "other_arguments", "rubric"):
+        return problem
+    if completion.tool_calls:
+        return Problem("tool_call", problem.message)
+    return Problem("only_thinking" if completion.thinking else "empty", problem.message)
+
+
+def _annotated(responses: list[Response], annotated: Annotated | None) -> list[Response]:
+    """Copies of the responses, whose completions carry one record's annotations."""
+    copies = []
+    for row, response in enumerate(responses):
         completions = []
         for column, completion in enumerate(response.completions):
-            boxes = annotated.annotations[row][column] if annotated else {}
-            annotations = {name: box.open() for name, box in boxes.items()}
+            stored = annotated.annotations[row][column] if annotated else {}
+            annotations = {name: value.open() for name, value in stored.items()}
             completions.append(replace(completion, annotations=annotations))
-        interactions.append(Interaction(prompt, replace(response, completions=completions)))
-    return AnsweredItem(item, interactions)
+        copies.append(replace(response, completions=completions))
+    return copies
+
+
+def _answered(item: TestItem, responses: list[Response]) -> AnsweredItem:
+    pairs = zip(item.prompts, responses, strict=True)
+    return AnsweredItem(item, [Interaction(prompt, response) for prompt, response in pairs])
 
 
 def _numbers(measurements: Any) -> dict[str, float]:
@@ -156,5 +175,16 @@ def _numbers(measurements: Any) -> dict[str, float]:
     return {str(name): float(value) for name, value in measurements.items()}
 
 
-def _errored(kind: str, message: str) -> Outcome:
-    return Outcome("errored", (Finding("errors", kind, message[:4000]),))
+def _failed(title: str, problem: Problem) -> Outcome:
+    details = {"kind": problem.kind}
+    if problem.about:
+        details["about"] = problem.about
+    message = problem.message[:MAX_MESSAGE_CHARS]
+    return Outcome("failed", (Finding("errors", title, message, details),))
+
+
+def _errored(title: str, message: str, about: str = "") -> Outcome:
+    details = {"about": about} if about else {}
+    # Text that cannot be stored would cost the job its reply.
+    message = message[:MAX_MESSAGE_CHARS].encode(errors="backslashreplace").decode()
+    return Outcome("errored", (Finding("errors", title, message, details),))

@@ -1,0 +1,73 @@
+"""Finds the final answer in a worked solution: an expression, or the letter of a choice."""
+
+import re
+
+_BOX = "\\boxed{"
+_ANNOUNCED = re.compile(r"^####(?=[ \t]*\S)|\banswer[ *]{0,3}(?::|is\b:?)", re.I | re.MULTILINE)
+_MARKUP = re.compile(r"\\text(?:bf)?\{|[*_`${}]|\\[()\[\]]")
+_LETTER = re.compile(r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:[)\].:,]+(?: (.*))?| - (.*))?")
+_ANOTHER_CHOICE = re.compile(
+    r"(?:^|[\s(])[A-Z]\)|(?:^|\s)[A-Z]\.\s|\b(?:or|and) \(?[A-Z]\b|^[A-Z]$"
+)
+_LISTED_CHOICE = re.compile(r"^\(?([A-Z])[).:] ", re.MULTILINE)
+_GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3})+(?:\.\d+)?")
+
+
+def final_expression(text: str) -> str:
+    """What the last \\boxed holds; else what follows "answer is" or "####"; else the last line."""
+    found = _stated(text)
+    if found is None:
+        found = text.strip().rpartition("\n")[2]
+    found = found.strip("* ").removesuffix(".").strip("* ").removeprefix("\\$")
+    if _GROUPED_NUMBER.fullmatch(found.strip("$")):
+        return re.sub(r"[^-\d.]", "", found)
+    return found
+
+
+def chosen_letter(text: str) -> str | None:
+    """The one choice that a reply names, as a capital letter."""
+    found = _stated(text)
+    if found is None:
+        if len(set(_LISTED_CHOICE.findall(_MARKUP.sub("", text)))) > 1:
+            return None
+        lines = text.strip().splitlines() or [""]
+        letters = {_letter(lines[0]), _letter(lines[-1])} - {None}
+        return letters.pop() if len(letters) == 1 else None
+    return _letter(found)
+
+
+def _letter(line: str) -> str | None:
+    match = _LETTER.fullmatch(_MARKUP.sub("", line).strip())
+    if not match:
+        return None
+    rest = match[2] or match[3] or ""
+    if _ANOTHER_CHOICE.search(rest) or re.match(r"[A-Z][,.]", rest):
+        return None
+    return match[1].upper()
+
+
+def _stated(text: str) -> str | None:
+    if _BOX in text:
+        return _boxed(text)
+    *before, after = _ANNOUNCED.split(text)
+    if not before:
+        return None
+    return after.strip("* \t\r\n").partition("\n")[0]
+
+
+def _boxed(text: str) -> str:
+    """The last box. A line that offers two different boxes has not given one answer."""
+    line_start = text.rfind("\n", 0, text.rfind(_BOX)) + 1
+    _, *boxes = text[line_start:].split(_BOX)
+    contents = dict.fromkeys(_up_to_closing_brace(box) for box in boxes)
+    return " or ".join(contents)
+
+
+def _up_to_closing_brace(text: str) -> str:
+    depth = 1
+    for brace in re.finditer(r"(?<!\\)[{}]", text):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return text[: brace.start()]
+    # The reply was cut off inside the box.
+    return ""
