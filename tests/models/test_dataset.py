@@ -300,3 +300,12 @@ def test_a_key_given_as_a_parameter_is_neither_sent_nor_stored(evaluate):
     done, server = evaluate(ROWS, "--param", f"api_key={KEY}")
     assert (done.code, server.bodies, "set OPENAI_API_KEY" in done.err) == (2, [], True)
     assert not any(KEY.encode() in f.read_bytes() for f in Path().rglob("*") if f.is_file())
+
+
+def test_another_encoding_is_read_only_when_it_is_named(evaluate):
+    Path("sheet.csv").write_bytes("prompt,answer\n5 €,5 €\n".encode("windows-1252"))
+    done, server = evaluate("sheet.csv")
+    assert (done.code, server.bodies, "--encoding" in done.err) == (2, [], True)
+    done, server = evaluate("sheet.csv", "--encoding", "windows-1252")
+    assert (done.code, asked(server.payloads[0])) == (0, "5 €")
+    assert evaluate("sheet.csv", "--encoding", "nonsense")[0].code == 2

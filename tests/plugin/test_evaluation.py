@@ -284,3 +284,10 @@ def test_a_project_with_its_own_fixture_of_our_name_is_left_alone(run, pytester)
     pytester.makeconftest(OWN_FIXTURES + "@pytest.fixture\ndef evaluation_rows_batch(): return 7")
     pytester.makepyfile("def test(evaluation_rows_batch): assert evaluation_rows_batch == 7")
     run().assert_outcomes(passed=1)
+
+
+def test_regrade_toml_does_not_change_what_the_marker_asks(run, server, pytester):
+    table = 'dataset = "x.csv"\njudge = "llm"\nsystem_prompt = "Hi"\nmax_concurrency = 1'
+    pytester.makefile(".toml", regrade=f"[models]\n{table}")
+    run("-k", "gpt-4").assert_outcomes(passed=101, deselected=202)
+    assert (len(server.payloads[0]["messages"]), server.most_in_flight) == (1, 1)

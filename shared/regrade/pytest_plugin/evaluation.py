@@ -139,7 +139,8 @@ def _evaluation(config: pytest.Config, folder: Path, options: dict[str, Any]) ->
     from regrade.suites.models import completions
 
     dataset, preprocess = options.pop("dataset"), options.pop("preprocess_fn", None)
-    rows = completions.inputs(dataset, folder, preprocess, options.pop("prompt_field", None))
+    prompt_field, encoding = options.pop("prompt_field", None), options.pop("encoding", None)
+    rows = completions.inputs(dataset, folder, preprocess, prompt_field, encoding)
     sets = completions.parameter_sets(options.pop("completion_params"))
     prepare("models", completions.flags(options, [sets[0].sut]), session.options(config))
     runs = config.stash.setdefault(_RUN_OPTIONS, [])

@@ -17,9 +17,11 @@ def find_causes(view: RunView[SutRequest, StoredItem, Transcript]) -> list[Cause
     """Every cause, with the most records first."""
     causes: dict[str, Cause] = {}
     sources: defaultdict[str, set[str]] = defaultdict(set)
+    judged_sources = set()
     for result in view.results():
         in_result = set()
         for outcome in result.outcomes:
+            judged_sources.add(outcome.source)
             if outcome.status not in TROUBLE:
                 continue
             name = cause_of(result, outcome)
@@ -31,7 +33,7 @@ def find_causes(view: RunView[SutRequest, StoredItem, Transcript]) -> list[Cause
         for name in in_result:
             causes[name].requests += 1
     for name, cause in causes.items():
-        if len(sources[name]) < len(view.run.notes["records"]):
+        if sources[name] != judged_sources:
             cause.where = f"only {', '.join(sorted(sources[name]))}"
     return sorted(causes.values(), key=lambda cause: (-cause.records, cause.id))
 

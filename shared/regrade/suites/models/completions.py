@@ -14,7 +14,7 @@ from regrade.errors import UsageError
 from regrade.host.python import users_code
 from regrade.inputs.jsontext import as_text
 from regrade.inputs.spelling import did_you_mean
-from regrade.inputs.tables import is_json_lines, read_rows
+from regrade.inputs.tables import is_csv, read_rows
 from regrade.suites.models import jobs
 from regrade.suites.models.items import Prompt, PromptWithContext, TestItem
 from regrade.suites.models.registry import SUTS
@@ -66,14 +66,18 @@ def flags(options: Mapping[str, Any], suts: list[str]) -> dict[str, Any]:
 
 
 def inputs(
-    dataset: Any, folder: Path, preprocess: Callable[[Any], Any] | None, prompt_field: str | None
+    dataset: Any,
+    folder: Path,
+    preprocess: Callable[[Any], Any] | None,
+    prompt_field: str | None,
+    encoding: str | None,
 ) -> list[Input]:
-    """`dataset` is the rows, or a file of them relative to `folder`."""
+    """Check and name each row. `dataset` is the rows, or a file of them relative to `folder`."""
     if isinstance(dataset, str | Path):
         path = folder / dataset
         # Knowing a column finds the header under a title, and in any letter case.
-        columns = [] if preprocess or is_json_lines(path) else [prompt_field or "prompt"]
-        dataset = (row.values for row in read_rows(path, columns))
+        columns = [] if preprocess or not is_csv(path) else [prompt_field or "prompt"]
+        dataset = (row.values for row in read_rows(path, columns, encoding=encoding))
     rows, names, items = [], [], []
     for number, raw in enumerate(dataset):
         with users_code(f"row {number}"):
@@ -99,6 +103,7 @@ def _prompt(row: Any, field: str | None) -> Prompt:
 
 
 def parameter_sets(given: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[ParameterSet]:
+    """Check each set, and name it by its model and by what sets it apart."""
     with users_code("completion_params"):
         sets = [_parameter_set(each) for each in ([given] if isinstance(given, Mapping) else given)]
     if not sets:

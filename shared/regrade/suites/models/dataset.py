@@ -80,7 +80,10 @@ def _columns(settings: ModelSettings) -> tuple[list[str], list[str]]:
 def _rows(settings: ModelSettings) -> Iterable[Row]:
     required, optional = _columns(settings)
     if settings.rows is None:
-        yield from read_rows(Path(settings.dataset or ""), required, optional, parse_line=_parse)
+        path = Path(settings.dataset or "")
+        yield from read_rows(
+            path, required, optional, parse_line=_parse, encoding=settings.encoding
+        )
         return
     for number, values in enumerate(settings.rows, 1):
         for name in required:

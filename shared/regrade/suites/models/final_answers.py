@@ -10,14 +10,23 @@ _ANOTHER_CHOICE = re.compile(
     r"(?:^|[\s(])[A-Z]\)|(?:^|\s)[A-Z]\.\s|\b(?:or|and) \(?[A-Z]\b|^[A-Z]$"
 )
 _LISTED_CHOICE = re.compile(r"^\(?([A-Z])[).:] ", re.MULTILINE)
+_IS = re.compile(r"\b(?:is|are|equals)\b:?")
+_EQUALS = re.compile(r"(?<![<>!=])=")
+# A line with one of these may offer several answers, or deny the one that it ends with.
+_HEDGE = re.compile(r"\b(?:or|and|if|not|no|never|unless)\b|n't|[;?]|[,&].{0,9}=", re.I)
 _GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3})+(?:\.\d+)?")
 
 
-def final_expression(text: str) -> str:
-    """What the last \\boxed holds; else what follows "answer is" or "####"; else the last line."""
+def final_expression(text: str, as_value: bool = False) -> str:
+    """What the last \\boxed holds; else what follows "answer is" or "####"; else the last line.
+
+    With `as_value`, `x = 2 + 3 = 5` gives 5.
+    """
     found = _stated(text)
     if found is None:
-        found = text.strip().rpartition("\n")[2]
+        found = _conclusion(text.strip().rpartition("\n")[2], _IS)
+    if as_value and "=" in found:
+        found = _conclusion(found, _EQUALS).replace("$", "").replace("\\)", "").replace("\\]", "")
     found = found.strip("* ").removesuffix(".").strip("* ").removeprefix("\\$")
     if _GROUPED_NUMBER.fullmatch(found.strip("$")):
         return re.sub(r"[^-\d.]", "", found)
@@ -34,6 +43,10 @@ def chosen_letter(text: str) -> str | None:
         letters = {_letter(lines[0]), _letter(lines[-1])} - {None}
         return letters.pop() if len(letters) == 1 else None
     return _letter(found)
+
+
+def _conclusion(line: str, separator: re.Pattern[str]) -> str:
+    return line if _HEDGE.search(line) else separator.split(line)[-1]
 
 
 def _letter(line: str) -> str | None:

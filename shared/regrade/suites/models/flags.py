@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from regrade.engine.roles import Role
-from regrade.engine.settings import about, json_values, validate
+from regrade.engine.settings import Settings, about, json_values, validate
 from regrade.engine.suite import Order
 from regrade.errors import UsageError
 from regrade.host import python
@@ -22,6 +22,9 @@ SERVER = Role(
     "the server for openai:MODEL, whose key is $OPENAI_API_KEY",
     variable="OPENAI_BASE_URL",
 )
+_ALSO_FOR_PYTEST = {*Settings.__struct_fields__, "cache_version", "data_dir"} - {
+    "max_error_threshold"
+}
 
 
 class ModelFlags(Struct, kw_only=True):
@@ -45,7 +48,11 @@ class ModelFlags(Struct, kw_only=True):
 def read_settings(order: Order) -> ModelSettings:
     """Check what the user asked for, and note the version of each Python file that it names."""
     values, flags = order.values, order.flags
-    if flags.param:
+    if values.get("pytest_name"):
+        # regrade.toml may say how to reach a model, but the marker alone says what to ask it.
+        left_out = set(order.from_project) - _ALSO_FOR_PYTEST
+        values = {name: value for name, value in values.items() if name not in left_out}
+    elif flags.param:
         values["params"] = json_values(flags.param, "param")
     if order.for_cloud:
         return _for_cloud({**values, "plugins": _versions(values, flags)})

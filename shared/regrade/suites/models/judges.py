@@ -29,7 +29,6 @@ _STANDARD_FORMAT = re.compile(
 )
 # A letter of a script that puts spaces between its words.
 _LETTER = "[A-Za-z\u00c0-\u052f]"
-_NAMED_VALUE = re.compile(r"\A\$?[A-Za-z]\s*=\s*([^=$]+)\$?\Z")
 
 Check = Callable[[Completion], Problem | None]
 """Says what is wrong with a reply, if anything."""
@@ -154,9 +153,7 @@ def _math(answer: str) -> Check:
         raise ValueError("it ends with no expression")
 
     def check(reply: Completion) -> Problem | None:
-        found = final_expression(reply.text)
-        if "=" not in wanted:
-            found = _NAMED_VALUE.sub(r"\1", found)
+        found = final_expression(reply.text, as_value="=" not in wanted)
         opinion = referee.opinion(found, wanted, {})
         if opinion.correct:
             return None

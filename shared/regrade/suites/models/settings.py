@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from regrade.engine.settings import Settings, about
 from regrade.errors import UsageError
+from regrade.inputs.text import check_encoding
 from regrade.suites.models.conditions import Condition
 
 DEFAULT_ANSWER_FIELD = "answer"
@@ -36,7 +37,12 @@ class ModelSettings(Settings, kw_only=True):
     require: Annotated[
         list[str], about("with --test, what its results must meet, as in 'f1>=0.8'")
     ] = []
-    dataset: Annotated[str | None, about("a JSON Lines or CSV file of prompts and answers")] = None
+    dataset: Annotated[
+        str | None, about("a JSON Lines or CSV file of prompts and answers", metavar="FILE")
+    ] = None
+    encoding: Annotated[
+        str | None, about("the dataset's encoding, if it is not UTF-8, such as windows-1252")
+    ] = None
     prompt_field: Annotated[str, about("the dataset's column of prompts")] = "prompt"
     answer_field: Annotated[str, about("the dataset's column of answers")] = DEFAULT_ANSWER_FIELD
     id_field: Annotated[
@@ -123,6 +129,8 @@ class ModelSettings(Settings, kw_only=True):
             raise ValueError("judge, same_answer and system_prompt go with --dataset, not --test")
         if self.cache_version and not self.data_dir:
             raise ValueError("cache_version: the cache needs a data_dir")
+        if self.encoding:
+            check_encoding(self.encoding)
         self._check_judge()
         check_parameters(self.params)
 

@@ -45,6 +45,7 @@ class ModelSuite(Suite[ModelSettings]):
     more_flags = flags.ModelFlags
     roles = (flags.SERVER,)
     file_settings = ("data_dir",)
+    alternatives = (("test", "dataset", "pytest_name"),)
     checks_ids = True
     types = Types(SutRequest, StoredItem, Transcript)
     keeps_passes = True
