@@ -48,10 +48,11 @@ class Postgres:
         self.sql("postgres", f"CREATE DATABASE {name} TEMPLATE {template}")
         return name
 
-    def history(self, submissions, json_type="jsonb"):
+    def history(self, submissions, json_type="jsonb", habits=False):
         """A new database that holds the synthetic history."""
         name = self.create()
         variables = ["-v", f"submissions={submissions}", "-v", f"json_type={json_type}"]
+        variables += ["-v", f"habits={habits}"]
         psql = [programs() / "psql", "-qX", self.url(name), *variables, "-f", HISTORY_SQL]
         subprocess.run(psql, check=True)
         return name

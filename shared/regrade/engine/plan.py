@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from regrade.engine.access import Access
 from regrade.engine.model import Job
@@ -19,6 +20,7 @@ MAX_BATCH_JOBS = 100
 MAX_BATCH_BYTES = 256_000
 MAX_JOB_BYTES = 64_000_000
 
+_encode = msgspec.json.Encoder().encode
 _decode_job = msgspec.json.Decoder(Job).decode
 
 
@@ -47,16 +49,11 @@ def with_unique_ids(jobs: Iterable[Job]) -> Iterator[Job]:
 def save(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
     """Write the sample to the run's folder."""
     plan = Plan(f"{sample_folder(run)}/{run.attempt}.jsonl", jobs=0, records=0, lanes=lanes)
-    encode = msgspec.json.Encoder().encode
     with files.write(plan.file) as stream:
         for job in jobs:
-            if not job.records:
-                continue
-            line = encode(job)
-            if len(line) > MAX_JOB_BYTES:
-                raise UsageError(f"record {job.records[0].id} is over {MAX_JOB_BYTES:,} bytes")
-            stream.write(line + b"\n")
-            plan.jobs += 1
+            for line in _lines(job):
+                stream.write(line + b"\n")
+                plan.jobs += 1
             plan.records += sum(1 + len(record.twins) for record in job.records)
     return plan
 
@@ -110,6 +107,20 @@ def jobs_not_run(files: Files, run: Run, committed: Iterable[range]) -> Iterator
             f"Run {run.id} did not finish, and the sample that says what it left out is not here."
             " Do this where the run was made, or start a new run."
         ) from None
+
+
+def _lines(job: Job) -> list[bytes]:
+    """One line; or more, for a request that has too many records for one."""
+    if not job.records:
+        return []
+    line = _encode(job)
+    if len(line) <= MAX_JOB_BYTES:
+        return [line]
+    half = len(job.records) // 2
+    if not half:
+        raise UsageError(f"record {job.records[0].id} is over {MAX_JOB_BYTES:,} bytes")
+    first = replace(job, records=job.records[:half])
+    return _lines(first) + _lines(replace(job, records=job.records[half:], repeat=True))
 
 
 def _decoded(lines: Iterable[bytes], run: Run) -> list[Job]:

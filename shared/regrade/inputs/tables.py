@@ -48,7 +48,6 @@ def read_rows(
     With `ids_only`, the columns that were not asked for may be in any encoding.
     """
     wanted = (*required, *optional)
-    ids_only = ids_only or list(required) == ["submission_id"]
     rename = renamer(wanted, aliases)
     errors = "replace" if ids_only else "strict"
     if is_csv(path):

@@ -1,16 +1,21 @@
 """Submissions as every source yields them. Values are JSON text, so nothing alters them."""
 
 import json
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from regrade.inputs import jsontext
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params, Request, request_key
+from regrade.suites.replay.sources.left_out import Reason
+
+NO_PARAMS = Params.of({"symbols": {}, "cases": []})
 
 
 class Submissions(NamedTuple):
-    """Submissions that differ only in their ids."""
+    """Submissions that differ only in their ids, and in the columns that are kept with them."""
 
     ids: list[str]
     area: str
@@ -20,6 +25,11 @@ class Submissions(NamedTuple):
     recorded: Expected
     fault: str = ""
     """Why they cannot be replayed, which makes them `errored`."""
+    former_key: str = ""
+    """Their key with the area's parameters alone and cases in order of content, if it differs.
+
+    Acceptances made with regrade 0.1 are stored under it.
+    """
 
     @property
     def request(self) -> Request:
@@ -32,11 +42,39 @@ class Submissions(NamedTuple):
         return request_key(self.response, answer, self.params.digest)
 
 
-class Source(Protocol):
-    areas: dict[str, str]
-    """The parameter set of every eligible response area, once `submissions` is exhausted."""
+class Question(NamedTuple):
+    """What a response area asks, which is all that a probe needs."""
 
+    area: str
+    params: Params
+    answer: str
+    title: str
+
+
+class Source(ABC):
+    """Its attributes are complete once `submissions` is exhausted."""
+
+    def __init__(self) -> None:
+        self.areas: dict[str, str] = {}
+        """The parameter set of every eligible response area."""
+        self.questions: set[Question] = set()
+        """Those of every eligible area, if probes are wanted."""
+        self.left_out: Counter[Reason] = Counter()
+        """Rows that were not eligible. A source that fills the limit need not count them."""
+        self.caveat = ""
+
+    @abstractmethod
     def submissions(self) -> Iterator[Submissions]: ...
+
+
+def unreadable(ids: list[str], area: str, fault: str, recorded: Expected) -> Submissions:
+    """Submissions that get an outcome of their own, and are never sent."""
+    return Submissions(ids, area, NO_PARAMS, "null", "null", recorded, jsontext.mended(fault))
+
+
+def former_key(response: str, answer: str, params: Params, former: Params) -> str:
+    """`Submissions.former_key`."""
+    return "" if former.digest == params.digest else request_key(response, answer, former.digest)
 
 
 def merged_params(
@@ -50,11 +88,12 @@ def merged_params(
     if symbols:
         params["symbols"] = symbols
     if cases:
-        params["cases"] = [_case(case) for case in cases]
+        params["cases"] = [usual_case(case) for case in cases]
     return Params.of({**params, **overrides})
 
 
-def _case(case: dict[str, Any]) -> dict[str, Any]:
+def usual_case(case: dict[str, Any]) -> dict[str, Any]:
+    """A case as the platform sends it: with parameters, and a whole mark as an integer."""
     mark = case.get("mark")
     if isinstance(mark, bool) or jsontext.exact(mark) in ("0.0", "1.0"):
         mark = int(json.loads(jsontext.exact(mark)))
@@ -74,10 +113,12 @@ def reference_answer(answer: Any) -> str:
     return jsontext.exact(answer)
 
 
-def recorded_error(error: Any) -> dict[str, Any] | None:
-    """`message` and `detail` of the `error` in a recorded reply."""
-    if not error:
-        return None
-    if not isinstance(error, dict):
-        return {"message": error, "detail": None}
-    return {"message": error.get("message"), "detail": error.get("detail")}
+def parsed(text: Any, name: str, kind: type = object) -> Any:
+    """Stored JSON, which may be null. The `ValueError` names what could not be read."""
+    try:
+        value = jsontext.parse_checked(text or "null")
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as JSON ({error})") from None
+    if value is not None and not isinstance(value, kind):
+        raise ValueError(f"{name} must be a JSON {'object' if kind is dict else 'array'}")
+    return value

@@ -1,72 +1,99 @@
 """Draws a sample from whichever source the settings name."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from regrade.engine.suite import Sampling
-from regrade.host import plugins
-from regrade.inputs.tables import Row
+from regrade.suites.replay.sources import files
 from regrade.suites.replay.sources.base import Source, Submissions
 from regrade.suites.replay.sources.rerun import RerunHistory
-from regrade.suites.replay.sources.rows import RowHistory, file_rows
+from regrade.suites.replay.sources.rows import RowHistory
 from regrade.suites.replay.sources.settings import SourceSettings
 from regrade.suites.replay.sources.spool import by_request
 
-ENTRY_POINTS = "regrade.sources"
-
 
 def requests(
-    settings: SourceSettings, sampling: Sampling
+    settings: SourceSettings, sampling: Sampling, words: Sequence[str] = ()
 ) -> Iterator[tuple[str, list[Submissions]]]:
-    """Each sampled request's key and submissions. Leaves notes on what the sample covers."""
+    """Each sampled request's key and submissions, and then the probes, which may use `words`.
+
+    Leaves notes on what the sample covers.
+    """
     ledger = sampling.store.ledger("exclusions", settings.history_of)
     if ledger.unconfirmed:
         # Fewer exclusions only test more, so the run can still pass.
         sampling.caveats.append(f"{ledger.unconfirmed}, so exclusions were not applied.")
     excluded = {submission.lower() for submission in ledger.entries}
     source = _source(settings, excluded, sampling)
-    areas: set[str] = set()
-    param_sets: set[str] = set()
+    reach = _Reach()
+    keys: set[str] = set()
     for key, groups in by_request(source.submissions(), settings.seed, settings.request_limit):
-        param_sets.add(groups[0].params.param_set)
-        areas.update(group.area for group in groups)
+        reach.add(groups)
+        if settings.probes:
+            keys.add(key)
         yield key, groups
+    if source.questions:
+        from regrade.suites.replay.sources.probes import probe_requests
+
+        for key, groups in probe_requests(source.questions, settings, keys, excluded, words):
+            reach.add(groups)
+            yield key, groups
     sampling.notes.update(
-        exclusions=len(excluded),
-        exclusions_applied=not ledger.unconfirmed,
-        areas=len(areas | source.areas.keys()),
-        areas_tested=len(areas),
-        param_sets=len(param_sets.union(source.areas.values())),
-        param_sets_tested=len(param_sets),
+        reach.notes(source), exclusions=len(excluded), exclusions_applied=not ledger.unconfirmed
     )
-    if settings.rerun:
-        sampling.caveats.append(
-            f"Partial: only what failed, errored or was not run in run {settings.rerun} was"
-            " replayed. Run a whole sample before you deploy."
-        )
+    if source.left_out and reach.submissions != settings.submission_limit:
+        sampling.notes["left_out"] = dict(source.left_out)
+    if source.caveat:
+        sampling.caveats.append(source.caveat)
+
+
+class _Reach:
+    """What the students' submissions in a sample cover. Probes are only counted."""
+
+    def __init__(self) -> None:
+        self.submissions = self._probes = 0
+        self._areas: set[str] = set()
+        self._param_sets: set[str] = set()
+
+    def add(self, groups: list[Submissions]) -> None:
+        for group in groups:
+            if group.recorded.probe:
+                self._probes += len(group.ids)
+            else:
+                self.submissions += len(group.ids)
+                self._areas.add(group.area)
+                self._param_sets.add(group.params.param_set)
+
+    def notes(self, source: Source) -> dict[str, int]:
+        # A submission's own parameters give it another set than its area's, which it still tests.
+        reached = {label for area, label in source.areas.items() if area in self._areas}
+        untested_sets = set(source.areas.values()) - reached - self._param_sets
+        return {
+            "areas": len(self._areas | source.areas.keys()),
+            "areas_tested": len(self._areas),
+            "param_sets": len(self._param_sets) + len(untested_sets),
+            "param_sets_tested": len(self._param_sets),
+            "probes": self._probes,
+        }
 
 
 def _source(settings: SourceSettings, excluded: Collection[str], sampling: Sampling) -> Source:
+    mapping = settings.mapping
     if settings.rerun:
         return RerunHistory(settings, excluded, sampling)
     if settings.from_file:
-        return RowHistory(settings, excluded, file_rows(Path(settings.from_file)))
+        rows = files.file_rows(Path(settings.from_file), mapping, settings.encoding)
+        if files.is_wide(mapping):
+            mapping = files.long_mapping(mapping)
+        return RowHistory(settings, excluded, rows, mapping)
     if settings.source:
-        return RowHistory(settings, excluded, _installed_rows(settings.source))
+        return RowHistory(settings, excluded, files.installed_rows(settings.source), mapping)
     # Imported late, so that other sources do not pay for SQLAlchemy.
     if settings.query:
-        from regrade.suites.replay.sources.query import query_rows
+        from regrade.suites.replay.sources.query import QueryHistory
 
-        return RowHistory(settings, excluded, query_rows(settings.query, os.environ))
+        return QueryHistory(settings, excluded, os.environ)
     from regrade.suites.replay.sources.database import DatabaseHistory
 
     return DatabaseHistory(settings, excluded, os.environ)
-
-
-def _installed_rows(spec: str) -> Iterator[Row]:
-    """An entry point names a function of the argument, which yields rows as a file has them."""
-    kind, _, argument = spec.partition(":")
-    read = plugins.find(ENTRY_POINTS, kind, {}, "source")
-    for number, values in enumerate(read(argument), 1):
-        yield Row(f"row {number} of the source {kind}", dict(values))

@@ -1,74 +1,41 @@
 """A read-only, time-limited connection to PostgreSQL, configured from the environment."""
 
 import socket
-import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import pg8000
-from sqlalchemy import URL, Connection, NullPool, create_engine, event, exc, make_url, text
+from sqlalchemy import Connection, NullPool, create_engine, event, exc, text
 
 from regrade.errors import RegradeError, UsageError
+from regrade.suites.replay.sources.address import database_address
 
 CONNECT_SECONDS = 5.0
 LOGIN_SECONDS = 15.0
 STATEMENT_SECONDS = 300.0
-_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 # SQLSTATE classes that no retry mends: login, unknown database, bad SQL, and a refused write.
 _BAD_SETTINGS = ("28", "3D", "42", "25", "0A")
-
-
-def database_url(env: Mapping[str, str]) -> URL:
-    if address := env.get("DATABASE_URL", "").strip():
-        try:
-            url = make_url(address)
-        except (exc.ArgumentError, ValueError):
-            url = None
-        # An unescaped @ would put the password's tail in the host name, and so in messages.
-        if url is None or not url.drivername.startswith("postgres") or "@" in (url.host or ""):
-            raise UsageError(
-                "DATABASE_URL: expected postgresql://USER:PASSWORD@HOST:PORT/NAME,"
-                " with special characters percent-encoded"
-            )
-        return url.set(drivername="postgresql+pg8000")
-    if missing := [name for name in ("DB_HOST", "DB_NAME", "DB_USER") if not env.get(name)]:
-        raise UsageError(
-            f"No history to replay: set {', '.join(missing)}; or set DATABASE_URL;"
-            " or give --from_file."
-        )
-    port = env.get("DB_PORT", "").strip() or "5432"
-    if not port.isdecimal() or int(port) > 65535:
-        raise UsageError(f"DB_PORT: expected a port number, got {port!r}")
-    return URL.create(
-        "postgresql+pg8000",
-        env["DB_USER"],
-        env.get("DB_PASSWORD") or None,
-        env["DB_HOST"].strip(),
-        int(port),
-        env["DB_NAME"],
-    )
 
 
 @contextmanager
 def snapshot(env: Mapping[str, str]) -> Iterator[Connection]:
     """One read-only transaction. The connection closes with it."""
-    url = database_url(env)
+    address = database_address(env)
     seconds = _statement_seconds(env)
-    tls = _tls(url, env)
-    host = str(url.query.get("host") or url.host or "localhost")
-    port = url.port or 5432
-    engine = create_engine(url.set(query={}), poolclass=NullPool, hide_parameters=True)
+    host, port = str(address.url.host), address.url.port
+    engine = create_engine(address.url, poolclass=NullPool, hide_parameters=True)
 
     @event.listens_for(engine, "do_connect")
     def open_socket(dialect: Any, record: Any, args: Any, options: dict[str, Any]) -> Any:
-        options.update(host=host, application_name="regrade", ssl_context=tls)
+        options.update(ssl_context=address.tls, startup_params=address.startup)
+        options.update(application_name=address.application_name)
         if host.startswith("/"):
             options.update(unix_sock=f"{host}/.s.PGSQL.{port}", timeout=seconds + CONNECT_SECONDS)
             return pg8000.Connection(**options)
         # pg8000 has one timeout for connecting and for reading; only reading may take long.
-        sock = socket.create_connection((host, port), CONNECT_SECONDS)
-        sock.settimeout(LOGIN_SECONDS)
+        sock = socket.create_connection((host, port), address.connect_seconds or CONNECT_SECONDS)
+        sock.settimeout(address.connect_seconds or LOGIN_SECONDS)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             opened = pg8000.Connection(sock=sock, **options)
@@ -92,7 +59,7 @@ def snapshot(env: Mapping[str, str]) -> Iterator[Connection]:
                 {"ms": str(max(1, round(seconds * 1000)))},
             )
             yield connection
-    except (exc.SQLAlchemyError, OSError) as error:
+    except (exc.SQLAlchemyError, OSError, UnicodeError) as error:
         raise _explained(error, host) from None
 
 
@@ -114,30 +81,3 @@ def _statement_seconds(env: Mapping[str, str]) -> float:
     if not 0 < seconds <= 86_400:
         raise UsageError(f"DB_STATEMENT_TIMEOUT: expected seconds above 0, got {given!r}")
     return seconds
-
-
-def _tls(url: URL, env: Mapping[str, str]) -> ssl.SSLContext | bool | None:
-    """libpq's modes, in pg8000's terms: False is off, and None is on if the server offers it."""
-
-    def setting(name: str) -> str | None:
-        found = url.query.get(name) or env.get(f"DB_{name.upper()}") or env.get(f"PG{name.upper()}")
-        return str(found) if found else None
-
-    root, certificate = setting("sslrootcert"), setting("sslcert")
-    mode = setting("sslmode") or ("verify-full" if root else "require" if certificate else "prefer")
-    if mode not in _SSL_MODES:
-        raise UsageError(f"sslmode: expected one of {', '.join(_SSL_MODES)}, got {mode!r}")
-    if mode == "disable":
-        return False
-    if mode in ("allow", "prefer") and not certificate:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=None if root == "system" else root)
-        if certificate:
-            context.load_cert_chain(certificate, setting("sslkey"))
-    except OSError as error:
-        raise UsageError(f"Cannot load the database's TLS certificates: {error}") from None
-    context.check_hostname = mode == "verify-full"
-    if not mode.startswith("verify") and not root:
-        context.verify_mode = ssl.CERT_NONE
-    return context

@@ -5,176 +5,187 @@ grouped there, and an area's parameters are loaded once.
 """
 
 import hashlib
-import json
 import uuid
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, text
 
-from regrade.errors import RegradeError, UsageError
 from regrade.inputs import jsontext
-from regrade.inputs.spelling import did_you_mean
 from regrade.suites.replay.expected import Expected
-from regrade.suites.replay.request import Params, param_set
-from regrade.suites.replay.sources.base import (
-    Submissions,
-    merged_params,
-    recorded_error,
-    reference_answer,
-)
+from regrade.suites.replay.request import Params
+from regrade.suites.replay.sources import base
+from regrade.suites.replay.sources.areas import Area, Areas, Column, is_jsonb, json_of
+from regrade.suites.replay.sources.base import Question, Source, Submissions, parsed
 from regrade.suites.replay.sources.connection import snapshot
-from regrade.suites.replay.sources.filters import area_filter
+from regrade.suites.replay.sources.grades import declared_decimals, read_grade
+from regrade.suites.replay.sources.recorded import Sent, as_sent, recorded_reply
 from regrade.suites.replay.sources.settings import SourceSettings
 
 ROWS_PER_FETCH = 5000
 
-_COLUMN_TYPES = """
-SELECT json_object_agg(attname, atttypid::regtype)::text FROM pg_attribute
-WHERE attrelid = '"Submission"'::regclass AND attnum > 0"""
-
-# The function's response areas in published questions, as one row.
-_AREAS = """
-SELECT coalesce(json_object_agg(a.id, a."gradeParams"::text), '{}')::text
-FROM "ResponseArea" a
-JOIN "EvaluationFunction" f ON f.id = a."evaluationFunctionId"
-JOIN "Part" p ON p.id = a."partId"
-JOIN "QuestionVersion" v ON v.id = p."questionVersionId"
-JOIN "Question" q ON q.id = v."questionId" AND q."publishedVersionId" = v.id
-WHERE f.name = :function"""
-
-# Cases have no ordering column, so they are ordered by content, the same in any locale.
-_CASES = """
-SELECT coalesce(json_object_agg(area, cases), '{{}}')::text FROM (
-    SELECT "responseAreaId" AS area,
-           json_agg(json_build_object('answer', answer::jsonb, 'params', params::jsonb,
-                                      'feedback', feedback, 'mark', mark)
-                    ORDER BY answer::jsonb::text COLLATE "C", params::jsonb::text COLLATE "C",
-                             feedback COLLATE "C", mark) AS cases
-    FROM "ResponseAreaCase" WHERE "responseAreaId" = ANY (CAST(:areas AS {id}[])) GROUP BY 1) c"""
-
-_SYMBOLS = """
-SELECT coalesce(json_object_agg(area, symbols), '{{}}')::text FROM (
-    SELECT "responseAreaId" AS area,
-           json_object_agg(code, json_build_object('latex', symbol, 'aliases', aliases)
-                           ORDER BY symbol COLLATE "C", aliases::text COLLATE "C") AS symbols
-    FROM "InputSymbol" WHERE "responseAreaId" = ANY (CAST(:areas AS {id}[])) GROUP BY 1) s"""
-
 # Areas are given as an array: with a join, the planner reads submissions area by area.
-_ELIGIBLE = """
-"responseAreaId" = ANY (CAST(:areas AS {id}[])) AND grade IS NOT NULL
-AND "createdAt" >= CAST(:since AS timestamp) AND {folded} <> ALL (CAST(:excluded AS {id}[]))"""
+_IN_AREAS = '"responseAreaId" = ANY (CAST(:areas AS {id}[]))'
+_RECENT = '"createdAt" >= CAST(:since AS timestamp)'
+_NOT_EXCLUDED = "{folded} <> ALL (CAST(:excluded AS {id}[]))"
+_ELIGIBLE = f"{_IN_AREAS} AND grade IS NOT NULL AND {_RECENT} AND {_NOT_EXCLUDED}"
 
 # The rows with the smallest seeded hash: no plan, and no other row, changes a row's place.
-_CHOSEN = """
+_CHOSEN = f"""
 SELECT coalesce(json_agg(json_build_array(id, "responseAreaId")), '[]')::text FROM (
-    SELECT id, "responseAreaId" FROM "Submission" WHERE {eligible}
-    ORDER BY {hash}, id LIMIT CAST(:limit AS bigint)) chosen"""
+    SELECT id, "responseAreaId" FROM "Submission" WHERE {_ELIGIBLE}
+    ORDER BY {{hash}}(id, CAST(:seed AS bigint)), id LIMIT CAST(:limit AS bigint)) chosen"""
 
-# Grouped as text, because jsonb holds 1.0 and 1 to be equal and a grader may not.
+# Responses are grouped as text, because jsonb holds 1.0 and 1 to be equal and a grader may not.
 _GROUPS = """
 SELECT "responseAreaId"::text, to_jsonb(submission)::text COLLATE "C", answer::text COLLATE "C",
-       grade::float8, feedback::text COLLATE "C", {error} COLLATE "C", string_agg(id::text, ',')
-FROM "Submission" WHERE {where} GROUP BY "responseAreaId", 2, 3, 4, 5, 6"""
+       grade::text, feedback::text COLLATE "C", ({reply}) COLLATE "C", ({request})::text,
+       string_agg(id::text, ',')
+FROM "Submission" WHERE {where} GROUP BY "responseAreaId", 2, 3, grade, 5, 6, {request}"""
 
-_ERROR_IN_JSON = """CASE WHEN "rawResponse" ? 'error' THEN "rawResponse"::text END"""
-_ERROR_IN_TEXT = """CASE WHEN "rawResponse"::text ~ '"error"' THEN "rawResponse"::text END"""
+# The usual replies are cut down to their verdict, and any other is read whole.
+_REPLY_IN_JSONB = """
+CASE WHEN "rawResponse" ? 'error' THEN "rawResponse"::text
+     WHEN "rawResponse" -> 'result' -> 'is_correct' = 'true' THEN '{"is_correct": true}'
+     WHEN "rawResponse" -> 'result' -> 'is_correct' = 'false' THEN '{"is_correct": false}'
+     WHEN "rawResponse" -> 1 IS NULL AND "rawResponse" -> 0 ? 'awardedPoints'
+     THEN '[{"awardedPoints":' || ("rawResponse" -> 0 -> 'awardedPoints')::text || '}]'
+     ELSE "rawResponse"::text END"""
+
+# Only the parameters, and without the count of a student's attempts, so that requests merge.
+_REQUEST_IN_JSONB = """
+CASE WHEN jsonb_typeof("rawRequest" -> 'params') = 'object'
+     THEN jsonb_build_object('params', ("rawRequest" -> 'params') - 'submission_context')
+     WHEN jsonb_typeof("rawRequest" #> '{configuration,params}') = 'object'
+     THEN jsonb_build_object(
+         'params', ("rawRequest" #> '{configuration,params}') - 'submission_context')
+     WHEN jsonb_typeof("rawRequest" #> '{configuration,vendorExtensions,x-lf}') = 'object'
+     THEN "rawRequest" #- '{configuration,vendorExtensions,x-lf,submissionContext}' END"""
+
+_LEFT_OUT = f"""
+SELECT coalesce(json_agg(json_build_array(area, reason, rows)), '[]')::text FROM (
+    SELECT "responseAreaId" AS area, count(*) AS rows,
+           CASE WHEN ({_RECENT}) IS NOT TRUE THEN 'earlier' WHEN grade IS NULL THEN 'ungraded'
+                ELSE 'excluded' END AS reason
+    FROM "Submission" WHERE "responseAreaId" = ANY (CAST(:all_areas AS {{id}}[]))
+                        AND ({_ELIGIBLE}) IS NOT TRUE
+    GROUP BY 1, 3) counts"""
+
+# An area's answer is known only from its submissions.
+_LATEST_ANSWERS = f"""
+SELECT coalesce(json_object_agg(area, answer::text), '{{{{}}}}')::text FROM (
+    SELECT DISTINCT ON (1) "responseAreaId" AS area, answer FROM "Submission"
+    WHERE {_IN_AREAS} AND answer IS NOT NULL ORDER BY 1, "createdAt" DESC NULLS LAST, id) latest"""
 
 
-class DatabaseHistory:
+class DatabaseHistory(Source):
     def __init__(
         self, settings: SourceSettings, excluded: Collection[str], env: Mapping[str, str]
     ) -> None:
-        self._settings = settings
-        self._excluded = excluded
-        self._env = env
-        self.areas: dict[str, str] = {}
+        super().__init__()
+        self._settings, self._excluded, self._env = settings, excluded, env
+        self._as_sent = lru_cache(maxsize=8192)(self._sent_params)
+        self._reply = lru_cache(maxsize=256)(recorded_reply)
+        self._answer = lru_cache(maxsize=8192)(_answer)
 
     def submissions(self) -> Iterator[Submissions]:
         with snapshot(self._env) as connection:
-            self._check_function(connection)
-            types = _json(connection, _COLUMN_TYPES)
-            id_type = "uuid" if types.get("id") == "uuid" else "text"
-            grade_params = self._eligible_areas(connection)
-            where, values, areas = self._choose(connection, list(grade_params), id_type)
-            params = self._params(connection, {area: grade_params[area] for area in areas}, id_type)
-            error = _ERROR_IN_JSON if types.get("rawResponse") == "jsonb" else _ERROR_IN_TEXT
+            areas = Areas(connection, self._settings)
+            self.areas = areas.eligible
+            sql = _Sql(connection, areas, self._settings.since, self._excluded)
+            where, values, sampled_areas = self._choose(sql)
+            loaded = areas.load(self.areas if self._settings.probes else sampled_areas)
+            if self._settings.probes:
+                self._read_questions(sql, loaded)
+            columns = areas.tables.get("Submission", {})
+            grade = columns.get("grade", Column("", -1))
+            decimals = declared_decimals(grade.modifier) if grade.type == "numeric" else None
             rows = connection.execute(
-                text(_GROUPS.format(where=where, error=error)),
+                text(_select_groups(where, columns)),
                 values,
                 execution_options={"yield_per": ROWS_PER_FETCH},
             )
             for page in rows.partitions(ROWS_PER_FETCH):
-                for area, response, answer, grade, feedback, reply, ids in page:
-                    yield Submissions(
-                        ids.split(","),
-                        area,
-                        params[area],
-                        _compact(response),
-                        _answer(answer, ids),
-                        Expected(grade, feedback, reply and _error(reply)),
-                    )
+                for row in page:
+                    yield self._group(row, loaded[row[0]], decimals)
 
-    def _check_function(self, connection: Connection) -> None:
-        names = list(connection.scalars(text('SELECT name::text FROM "EvaluationFunction"')))
-        wanted = self._settings.history_of
-        if wanted not in names:
-            hint = did_you_mean(wanted, names) or f"; it has {', '.join(sorted(names)[:20])}"
-            raise UsageError(f"The database has no evaluation function {wanted!r}{hint}")
-
-    def _eligible_areas(self, connection: Connection) -> dict[str, dict[str, Any] | None]:
-        settings = self._settings
-        stored = _json(connection, _AREAS, function=settings.history_of)
-        wanted = area_filter(settings)
-        parsed: dict[str | None, tuple[Any, str | None]] = {}
-        eligible = {}
-        for area, as_stored in stored.items():
-            if as_stored not in parsed:
-                params = _grade_params(as_stored, area)
-                plain = json.loads(jsontext.exact(params))
-                label = param_set({**(plain or {}), **settings.eval_function_params})
-                parsed[as_stored] = params, label if wanted(plain) else None
-            params, wanted_label = parsed[as_stored]
-            if wanted_label is not None:
-                eligible[area], self.areas[area] = params, wanted_label
-        return eligible
-
-    def _choose(
-        self, connection: Connection, areas: list[str], id_type: str
-    ) -> tuple[str, dict[str, Any], Collection[str]]:
+    def _choose(self, sql: "_Sql") -> tuple[str, dict[str, Any], Collection[str]]:
         """A condition on submissions, its values, and the areas that they lie in."""
-        settings = self._settings
-        excluded = _uuids(self._excluded) if id_type == "uuid" else list(self._excluded)
-        eligible = _ELIGIBLE.format(id=id_type, folded="id" if id_type == "uuid" else "lower(id)")
-        values = {"areas": areas, "since": settings.since, "excluded": excluded}
-        if settings.submission_limit is None:
-            return eligible, values, areas
-        function = "uuid_hash_extended" if id_type == "uuid" else "hashtextextended"
-        seed = hashlib.sha256(repr(settings.seed).encode()).digest()[:8]
-        chosen = _json(
-            connection,
-            _CHOSEN.format(eligible=eligible, hash=f"{function}(id, CAST(:seed AS bigint))"),
-            seed=int.from_bytes(seed, signed=True),
-            limit=settings.submission_limit,
-            **values,
-        )
-        ids = [submission for submission, _ in chosen]
-        return f"id = ANY (CAST(:ids AS {id_type}[]))", {"ids": ids}, {area for _, area in chosen}
+        limit = self._settings.submission_limit
+        if limit is None:
+            self._count_left_out(sql)
+            return sql.typed(_ELIGIBLE), sql.values, self.areas
+        seed = hashlib.sha256(repr(self._settings.seed).encode()).digest()[:8]
+        chosen = sql.json(_CHOSEN, seed=int.from_bytes(seed, signed=True), limit=limit)
+        if len(chosen) < limit:
+            self._count_left_out(sql)
+        where = sql.typed("id = ANY (CAST(:ids AS {id}[]))")
+        return where, {"ids": [each for each, _ in chosen]}, {area for _, area in chosen}
 
-    def _params(
-        self, connection: Connection, grade_params: dict[str, Any], id_type: str
-    ) -> dict[str, Params]:
-        symbols = _json(connection, _SYMBOLS.format(id=id_type), areas=list(grade_params))
-        cases = _json(connection, _CASES.format(id=id_type), areas=list(grade_params))
-        overrides = self._settings.eval_function_params
-        return {
-            area: merged_params(params, symbols.get(area), cases.get(area), overrides)
-            for area, params in grade_params.items()
-        }
+    def _count_left_out(self, sql: "_Sql") -> None:
+        by_area = sql.areas.left_out
+        for area, reason, rows in sql.json(_LEFT_OUT, all_areas=[*self.areas, *by_area]):
+            self.left_out[by_area.get(area, reason)] += rows
+
+    def _read_questions(self, sql: "_Sql", loaded: Mapping[str, Area]) -> None:
+        for name, stored in sql.json(_LATEST_ANSWERS).items():
+            area = loaded[name]
+            # What cannot be read is reported with its submissions.
+            with suppress(ValueError):
+                if not area.fault:
+                    self.questions.add(Question(name, area.params, _answer(stored), area.title))
+
+    def _group(self, row: Any, area: Area, decimals: int | None) -> Submissions:
+        name, response, answer, grade, feedback, reply, request, listed = row
+        ids = listed.split(",")
+        recorded = Expected(feedback=feedback, decimals=decimals, title=area.title)
+        if area.fault:
+            return base.unreadable(ids, name, area.fault, recorded)
+        params = area.params
+        try:
+            recorded.grade = read_grade(grade).mark
+            response, answer = _compact(response), self._answer(answer)
+            if request:
+                params, recorded.edited = self._as_sent(params, request)
+        except ValueError as error:
+            return base.unreadable(ids, name, f"The submission's {error}", recorded)
+        recorded.was_correct, recorded.error = self._reply(reply)
+        former_key = base.former_key(response, answer, params, area.former_params)
+        return Submissions(ids, name, params, response, answer, recorded, "", former_key)
+
+    def _sent_params(self, params: Params, request: str) -> Sent:
+        return as_sent(params, request, self._settings.eval_function_params)
 
 
-def _json(connection: Connection, query: str, **values: Any) -> Any:
-    return jsontext.parse_exact(connection.execute(text(query), values).scalar_one())
+class _Sql:
+    """Runs queries on the eligible submissions, whichever type their ids have."""
+
+    def __init__(
+        self, connection: Connection, areas: Areas, since: str | None, excluded: Collection[str]
+    ) -> None:
+        self._connection, self.areas = connection, areas
+        if areas.id_type == "uuid":
+            self._words = {"id": "uuid", "folded": "id", "hash": "uuid_hash_extended"}
+            excluded = _uuids(excluded)
+        else:
+            self._words = {"id": "text", "folded": "lower(id)", "hash": "hashtextextended"}
+        self.values = {"areas": list(areas.eligible), "since": since, "excluded": list(excluded)}
+
+    def typed(self, query: str) -> str:
+        return query.format(**self._words)
+
+    def json(self, query: str, **values: Any) -> Any:
+        return json_of(self._connection, self.typed(query), **self.values, **values)
+
+
+def _select_groups(where: str, columns: Mapping[str, Column]) -> str:
+    reply = _REPLY_IN_JSONB if is_jsonb(columns, "rawResponse") else '"rawResponse"::text'
+    request = '"rawRequest"::text' if "rawRequest" in columns else "NULL::text"
+    if is_jsonb(columns, "rawRequest"):
+        request = _REQUEST_IN_JSONB
+    return _GROUPS.format(where=where, reply=reply, request=request)
 
 
 def _uuids(ids: Collection[str]) -> list[str]:
@@ -189,34 +200,12 @@ def _uuids(ids: Collection[str]) -> list[str]:
 
 
 def _compact(stored: str | None) -> str:
-    if stored is None:
-        return "null"
-    return jsontext.exact(jsontext.parse_exact(stored)) if stored[0] in "[{" else stored
+    if stored and stored[0] == '"':
+        return stored
+    return jsontext.exact(parsed(stored, "response"))
 
 
-def _answer(stored: str | None, ids: str) -> str:
-    try:
-        return reference_answer(None if stored is None else jsontext.parse_exact(stored))
-    except (ValueError, RecursionError):
-        first = ids.partition(",")[0]
-        raise RegradeError(
-            f"The answer of submission {first} is not JSON; mend it, or add it to the exclusions."
-        ) from None
-
-
-def _grade_params(stored: str | None, area: str) -> Any:
-    try:
-        params = None if stored is None else jsontext.parse_exact(stored)
-    except (ValueError, RecursionError):
-        params = stored
-    if params is not None and not isinstance(params, dict):
-        raise RegradeError(f"The gradeParams of response area {area} are not a JSON object.")
-    return params
-
-
-def _error(reply: str) -> dict[str, Any] | None:
-    try:
-        parsed = jsontext.parse(reply)
-    except ValueError:
-        return None
-    return recorded_error(parsed.get("error")) if isinstance(parsed, dict) else None
+def _answer(stored: str | None) -> str:
+    if stored == "":
+        raise ValueError("answer cannot be read as JSON (it is empty)")
+    return base.reference_answer(parsed(stored, "answer"))

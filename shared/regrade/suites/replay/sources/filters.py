@@ -14,7 +14,7 @@ def area_filter(settings: SourceSettings) -> Callable[[dict[str, Any] | None], b
     wanted = json.loads(only) if only else None
 
     def eligible(params: dict[str, Any] | None) -> bool:
-        if only and not _equal(params, wanted):
+        if only and not equal(params, wanted):
             return False
         return not params or not any(
             params.get(key) is not None and as_text(params[key]) in values
@@ -24,10 +24,10 @@ def area_filter(settings: SourceSettings) -> Callable[[dict[str, Any] | None], b
     return eligible
 
 
-def _equal(first: Any, second: Any) -> bool:
+def equal(first: Any, second: Any) -> bool:
     """As jsonb compares: 1 equals 1.0, but not true."""
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_equal(first[k], second[k]) for k in first)
+        return first.keys() == second.keys() and all(equal(first[k], second[k]) for k in first)
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(_equal, first, second))
+        return len(first) == len(second) and all(map(equal, first, second))
     return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)

@@ -1,14 +1,25 @@
-"""Rows from the user's own SQL."""
+"""History from the user's own SQL."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
 
-from sqlalchemy import text
+from sqlalchemy import Connection, text
 
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
-from regrade.inputs.tables import Row, renamer
+from regrade.inputs.tables import listed
+from regrade.suites.replay.sources.base import Source, Submissions
+from regrade.suites.replay.sources.columns import Cells, Layout, find
 from regrade.suites.replay.sources.connection import snapshot
-from regrade.suites.replay.sources.rows import ALIASES, OPTIONAL, REQUIRED
+from regrade.suites.replay.sources.grades import declared_decimals
+from regrade.suites.replay.sources.rows import RowHistory, rank_prefix
+from regrade.suites.replay.sources.settings import SourceSettings
+
+ROWS_PER_FETCH = 5000
+# Rows that the server picks beyond the limit, to stand in for those that a filter leaves out.
+SPARE_ROWS = 4000
+_JSON, _NUMERIC = 114, 1700
 
 # The query travels as a value and is opened by the server. So `%` and `:` in it need no escaping,
 # and a second statement, which could end the read-only transaction, is refused.
@@ -16,19 +27,149 @@ _OPEN = """
 DO $$ DECLARE history refcursor := 'history';
 BEGIN OPEN history NO SCROLL FOR EXECUTE current_setting('regrade.query'); END $$"""
 
+# The rows that `RowHistory` would rank first, and then every question. The query runs once.
+_THINNED = """
+WITH q AS MATERIALIZED (SELECT {used} FROM ({query}) q)
+SELECT true, json_build_array({used})::text FROM (
+    SELECT * FROM q ORDER BY sha256(convert_to('{seed}' || {id}, 'UTF8')) NULLS FIRST
+    LIMIT {limit}) q
+UNION ALL
+SELECT false, json_build_array({question})::text FROM (SELECT DISTINCT {comparable} FROM q) q"""
 
-def query_rows(query: str, env: Mapping[str, str]) -> Iterator[Row]:
-    wrapped = f"SELECT to_json(q)::text FROM (\n{query.strip().rstrip(';')}\n) q"
-    rename = renamer((*REQUIRED, *OPTIONAL), ALIASES)
-    with snapshot(env) as connection:
-        connection.execute(text("SELECT set_config('regrade.query', :q, true)"), {"q": wrapped})
-        connection.execute(text(_OPEN))
-        number = 0
-        while lines := connection.scalars(text("FETCH 5000 FROM history")).all():
-            for line in lines:
-                number += 1
-                row = jsontext.parse_exact(line)
-                values = dict(zip(rename(tuple(row)), row.values(), strict=True))
-                if missing := [name for name in REQUIRED if name not in values]:
-                    raise UsageError(f"The query has no column {missing[0]!r}: {', '.join(values)}")
-                yield Row(f"row {number} of the query", values)
+_TOKEN = re.compile(
+    r"""(?P<idle>[\s;]+|--[^\n]*|/\*.*?\*/)"""
+    r"""|[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|(?P<tag>\$\w*\$).*?(?P=tag)|\w+|.""",
+    re.DOTALL,
+)
+
+
+class QueryHistory(Source):
+    def __init__(
+        self, settings: SourceSettings, excluded: Collection[str], env: Mapping[str, str]
+    ) -> None:
+        super().__init__()
+        self._settings, self._excluded, self._env = settings, excluded, env
+        self._query = f"\n{_without_ending(settings.query or '')}\n"
+
+    def submissions(self) -> Iterator[Submissions]:
+        with snapshot(self._env) as connection:
+            described = _describe(connection, self._query)
+            layout = self._layout(tuple(column["name"] for column in described))
+            chosen = self._chosen_by_server(connection, layout, described)
+            if chosen is None:
+                columns = _used(layout)
+                select = f"SELECT json_build_array({_names(columns)})::text FROM ({self._query}) q"
+                lines = (line for (line,) in _fetch(connection, select))
+                rows = _cells("The query's row", columns, lines)
+                history = self._history(rows, layout, described)
+                yield from history.submissions()
+            else:
+                history, sample = chosen
+                yield from sample
+        self.areas, self.questions = history.areas, history.questions
+        self.left_out, self.caveat = history.left_out, history.caveat
+
+    def _layout(self, columns: tuple[str, ...]) -> Layout:
+        settings = self._settings
+        named = [name for names in settings.mapping.values() for name in names if name]
+        for name in (*named, *settings.keep_column):
+            if find(columns, name, "The query") is None:
+                raise UsageError(f"The query has no column {name!r}; it has {listed(columns)}")
+        return Layout(columns, settings.mapping, settings.keep_column, "The query")
+
+    def _chosen_by_server(
+        self, connection: Connection, layout: Layout, described: list[dict[str, Any]]
+    ) -> tuple[RowHistory, list[Submissions]] | None:
+        """The sample, unless every row must be read to draw it."""
+        limit = self._settings.submission_limit
+        by_one_id = "id" in layout.places and len(layout.ids) < 2
+        if limit is None or self._settings.since or not by_one_id:
+            return None
+        asked_for = limit + len(self._excluded) + SPARE_ROWS
+        used, of_question = _used(layout), _unique(layout, layout.question_places)
+        # PostgreSQL cannot tell whether two values of the type json are equal.
+        as_text = {column["name"] for column in described if column["type_oid"] == _JSON}
+        comparable = [
+            f"{_names([name])}::text" if name in as_text else _names([name]) for name in of_question
+        ]
+        question = [
+            f"{_names([name])}::json" if name in as_text else _names([name]) for name in of_question
+        ]
+        select = _THINNED.format(
+            query=self._query,
+            used=_names(used),
+            seed=rank_prefix(self._settings),
+            id=f"btrim({_names([layout.columns[layout.places['id']]])}::text)",
+            limit=asked_for,
+            question=", ".join(question),
+            comparable=", ".join(comparable),
+        )
+        question_layout = Layout(of_question, self._settings.mapping, (), "The query")
+        first: list[str] = []
+        history = self._history(_cells("The query's sampled row", used, first), layout, described)
+        for is_row, line in _fetch(connection, select):
+            if is_row:
+                first.append(line)
+            else:
+                history.add_question(question_layout, jsontext.items(line))
+        sample = list(history.submissions())
+        return (history, sample) if len(sample) == limit or len(first) < asked_for else None
+
+    def _history(
+        self, rows: Iterable[Cells], layout: Layout, described: list[dict[str, Any]]
+    ) -> RowHistory:
+        history = RowHistory(self._settings, self._excluded, rows, self._settings.mapping)
+        if "grade" in layout.places:
+            grade = described[layout.places["grade"]]
+            if grade["type_oid"] == _NUMERIC:
+                history.reader.decimals = declared_decimals(grade["type_modifier"])
+        history.columns |= dict.fromkeys(layout.columns)
+        return history
+
+
+def _without_ending(query: str) -> str:
+    """Without the semicolon and the comments after it, which a subquery cannot have."""
+    ends = [token.end() for token in _TOKEN.finditer(query) if not token["idle"]]
+    return query[: ends[-1]] if ends else ""
+
+
+def _open(connection: Connection, select: str) -> None:
+    connection.execute(text("SELECT set_config('regrade.query', :q, true)"), {"q": select})
+    connection.execute(text(_OPEN))
+
+
+def _fetch(connection: Connection, select: str) -> Iterator[Any]:
+    _open(connection, select)
+    while rows := connection.execute(text(f"FETCH {ROWS_PER_FETCH} FROM history")).all():
+        yield from rows
+    connection.execute(text("CLOSE history"))
+
+
+def _describe(connection: Connection, query: str) -> list[dict[str, Any]]:
+    """The query's columns, as pg8000 describes them. Its DB-API leaves out a numeric's scale."""
+    _open(connection, f"SELECT * FROM ({query}) q LIMIT 0")
+    result = connection.execute(text("FETCH 1 FROM history"))
+    described: list[dict[str, Any]] = result.cursor._context.columns
+    result.close()
+    connection.execute(text("CLOSE history"))
+    return described
+
+
+def _used(layout: Layout) -> tuple[str, ...]:
+    named = [at for at in (*layout.ids, *layout.kept) if at is not None]
+    return _unique(layout, [*layout.places.values(), *named])
+
+
+def _unique(layout: Layout, places: Iterable[int]) -> tuple[str, ...]:
+    """The names of these columns, without a title that shares its name with another."""
+    names = dict.fromkeys(layout.columns[at] for at in places)
+    return tuple(name for name in names if layout.columns.count(name) == 1)
+
+
+def _names(columns: Iterable[str]) -> str:
+    return ", ".join('q."' + name.replace('"', '""') + '"' for name in columns)
+
+
+def _cells(place: str, columns: tuple[str, ...], lines: Iterable[str]) -> Iterator[Cells]:
+    for number, line in enumerate(lines, 1):
+        yield place, number, columns, jsontext.items(line)

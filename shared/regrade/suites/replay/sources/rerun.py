@@ -14,14 +14,18 @@ from regrade.errors import UsageError
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.migration import migrate_request
 from regrade.suites.replay.request import Params, Request
-from regrade.suites.replay.sources.base import Submissions
+from regrade.suites.replay.sources.base import Source, Submissions
 from regrade.suites.replay.sources.settings import SourceSettings
 
+# The type of the finding that the engine gives a job with a `fault`.
+_UNREADABLE = "Unreadable Record"
 
-class RerunHistory:
+
+class RerunHistory(Source):
     def __init__(
         self, settings: SourceSettings, excluded: Collection[str], sampling: Sampling
     ) -> None:
+        super().__init__()
         run = sampling.store.run(settings.rerun or "")
         if run is None or run.suite != "replay":
             raise UsageError(f"rerun: there is no replay run {settings.rerun!r}")
@@ -30,7 +34,13 @@ class RerunHistory:
         self._excluded = excluded
         migrate = partial(migrate_request, api_mode=run.settings["api_mode"])
         self._types = Types(Request, Expected, migrate_request=migrate)
-        self.areas: dict[str, str] = {}
+        self._keeps = bool(settings.keep_column)
+        if self._keeps and settings.keep_column != run.settings.get("keep_column"):
+            raise UsageError(f"keep_column: run {run.id} did not keep these columns")
+        self.caveat = (
+            f"Partial: only what failed, errored or was not run in run {run.id} was replayed."
+            " Run a whole sample before you deploy."
+        )
 
     def submissions(self) -> Iterator[Submissions]:
         run, sampling = self._run, self._sampling
@@ -40,7 +50,8 @@ class RerunHistory:
             for result in commit.results:
                 unsettled = [each for each in result.outcomes if each.status in TROUBLE]
                 if unsettled:
-                    yield from self._of(self._types.result(result).request, unsettled)
+                    request = self._types.result(result).request
+                    yield from self._of(request, unsettled, _fault(unsettled[0]))
         if run.status == "completed":
             return
         for job in jobs_not_run(sampling.files, run, committed):
@@ -54,13 +65,24 @@ class RerunHistory:
         fault: str = "",
     ) -> Iterator[Submissions]:
         for record in records:
-            ids = [each for each in record.ids if each.lower() not in self._excluded]
-            if not ids:
+            places = [
+                at for at, each in enumerate(record.ids) if each.lower() not in self._excluded
+            ]
+            if len(places) < len(record.ids):
+                self.left_out["excluded"] += len(record.ids) - len(places)
+            if not places:
                 continue
             if request is None or record.expected is None:
                 raise UsageError(f"rerun: run {self._run.id} did not keep enough to be replayed")
             params = Params.of({**request.exact().params, **self._overrides})
+            all_ids, kept = record.ids, record.expected.kept
+            kept = [kept[at] for at in places] if kept and self._keeps else []
             # The acceptances in force now are applied afresh.
-            recorded = replace(record.expected, accepted=None)
-            texts = request.response, request.answer
+            recorded = replace(record.expected, accepted=None, kept=kept)
+            ids, texts = [all_ids[at] for at in places], (request.response, request.answer)
             yield Submissions(ids, record.source, params, *texts, recorded, fault)
+
+
+def _fault(outcome: Outcome[Expected]) -> str:
+    """Why the record could not be sent, if it could not. Its stored request is a stand-in."""
+    return next((each.message for each in outcome.findings if each.type == _UNREADABLE), "")

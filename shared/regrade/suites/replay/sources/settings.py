@@ -12,7 +12,9 @@ from regrade.engine.suite import Order
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
 from regrade.inputs.dates import parse_moment, zoneless_utc
-from regrade.inputs.text import read_text
+from regrade.inputs.spelling import did_you_mean
+from regrade.inputs.text import check_encoding, read_text
+from regrade.suites.replay.sources.columns import NAMES, Mapping
 
 MAX_QUERY_BYTES = 100_000
 
@@ -49,7 +51,35 @@ class SourceSettings(Settings, kw_only=True):
     ] = ""
     exclude_grade_params: dict[str, list[str]] = {}
     eval_function_params: dict[str, Any] = {}
-    from_file: Annotated[str | None, about("read history from JSON Lines or CSV")] = None
+    from_file: Annotated[
+        str | None, about("read history from CSV, JSON Lines, JSON or Parquet")
+    ] = None
+    encoding: Annotated[str, about("of --from_file, unless it has a byte-order mark")] = "utf-8"
+    column: Annotated[
+        list[str],
+        about(
+            "read one of regrade's columns from the file's or the query's own; with no THEIRS, do"
+            " not read it",
+            metavar="OURS=THEIRS",
+        ),
+    ] = []
+    keep_column: Annotated[
+        list[str],
+        about("carry this column of the file or the query into marks.csv", metavar="NAME"),
+    ] = []
+    value_format: Annotated[
+        Literal["text", "json"],
+        about("json if the text of each response and answer is JSON", expects="text or json"),
+    ] = "text"
+    probes: Annotated[
+        int,
+        Meta(ge=0, le=1_000_000),
+        about(
+            "add up to this many requests made from the questions themselves",
+            expects="a whole number from 0 to 1000000",
+            metavar="N",
+        ),
+    ] = 0
     query: str | None = None
     """What `--query_file` held."""
     source: Annotated[
@@ -74,11 +104,31 @@ class SourceSettings(Settings, kw_only=True):
         else:
             self.grade_params_json = ""
         self.since = self._resolved_since()
+        check_encoding(self.encoding)
+        if (self.mapping or self.keep_column) and not (self._has_own_rows or self.rerun):
+            raise ValueError("column and keep_column are for a file or a query, not the database")
+
+    @property
+    def _has_own_rows(self) -> bool:
+        return bool(self.from_file or self.query or self.source)
+
+    @property
+    def mapping(self) -> Mapping:
+        """What `--column` says."""
+        mapping: Mapping = {}
+        for ours, theirs in key_value_pairs(self.column, "column"):
+            name = ours.strip()
+            if name not in NAMES:
+                hint = did_you_mean(name, NAMES) or f"; it has {', '.join(NAMES)}"
+                raise UsageError(f"column: regrade has no column {name!r:.40}{hint}")
+            if name in mapping and name != "id":
+                raise UsageError(f"column: {name} is given twice")
+            mapping.setdefault(name, []).append(theirs.strip())
+        return mapping
 
     def _resolved_since(self) -> str | None:
         if not self.since:
-            own_rows = self.from_file or self.query or self.source
-            return None if own_rows else f"{date.today().year - 1}-06-01"
+            return None if self._has_own_rows else f"{date.today().year - 1}-06-01"
         try:
             return zoneless_utc(parse_moment(self.since)).isoformat().removesuffix("T00:00:00")
         except ValueError as error:

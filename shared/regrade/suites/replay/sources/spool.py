@@ -1,6 +1,7 @@
 """Brings identical requests together on disk, so that memory does not grow with the history."""
 
 import hashlib
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -9,29 +10,41 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from regrade.errors import StorageError
+from regrade.probes import shape
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
 from regrade.suites.replay.sources.base import Submissions
+
+# How much is gathered in memory, where rows that differ only in their ids become one.
+_GATHERED_BYTES = 2_000_000
+_BYTES_PER_ID = 100
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -8000;
 CREATE TABLE groups (place INTEGER, key TEXT, area TEXT, params INTEGER, param_set TEXT,
-                     ids BLOB, rest BLOB);
+                     shape TEXT, ids BLOB, rest BLOB);
 CREATE TABLE chosen (key TEXT PRIMARY KEY) WITHOUT ROWID"""
 
 # First one request of each parameter set, then one of each area, then a second of each, and so on.
+# Within an area, a response of a shape that it has not had yet comes first.
 _COVERAGE_ORDER = """
 SELECT key FROM (
     SELECT *, row_number() OVER (PARTITION BY param_set ORDER BY turn, place) > 1 AS set_reached
-    FROM (SELECT *, row_number() OVER (PARTITION BY area ORDER BY place) AS turn
-          FROM (SELECT DISTINCT place, key, area, param_set FROM groups)))
+    FROM (SELECT *, row_number() OVER (PARTITION BY area ORDER BY repeat, place) AS turn
+          FROM (SELECT *, row_number() OVER (PARTITION BY area, shape ORDER BY place) AS repeat
+                FROM (SELECT DISTINCT place, key, area, param_set, shape FROM groups))))
 ORDER BY set_reached, turn, place"""
 
-_decode_ids = msgspec.json.Decoder(list[str]).decode
-_decode_rest = msgspec.json.Decoder(tuple[str, str, Expected, str]).decode
+_Ids = tuple[list[str], list[list[str]]]
+"""Ids, and the cells kept for each."""
+
+_encode = msgspec.json.Encoder().encode
+_decode_ids = msgspec.json.Decoder(_Ids).decode
+_decode_rest = msgspec.json.Decoder(tuple[str, str, Expected, str, str]).decode
 
 
 def by_request(
@@ -45,7 +58,7 @@ def by_request(
         # An empty name gives a private database that spills to a temporary file.
         with closing(sqlite3.connect("")) as db:
             db.executescript(_SCHEMA)
-            params = _load(db, groups, seed)
+            params = _load(db, groups, seed, with_shapes=coverage_limit is not None)
             where = ""
             if coverage_limit is not None:
                 _choose_for_coverage(db, coverage_limit)
@@ -62,30 +75,54 @@ def by_request(
 def _merged(rows: Iterable[tuple[Any, ...]], params: list[Params]) -> list[Submissions]:
     """Rows that differ only in their ids become one, so what they share is held once."""
     merged: dict[tuple[str, bytes], Submissions] = {}
-    for _, area, number, ids, rest in rows:
-        if (area, rest) not in merged:
-            merged[area, rest] = Submissions([], area, params[number], *_decode_rest(rest))
-        merged[area, rest].ids.extend(_decode_ids(ids))
+    for _, area, number, listed, rest in rows:
+        group = merged.get((area, rest))
+        if group is None:
+            group = merged[area, rest] = Submissions([], area, params[number], *_decode_rest(rest))
+        ids, kept = _decode_ids(listed)
+        group.ids.extend(ids)
+        group.recorded.kept.extend(kept)
     return list(merged.values())
 
 
 def _load(
-    db: sqlite3.Connection, groups: Iterable[Submissions], seed: float | None
+    db: sqlite3.Connection, groups: Iterable[Submissions], seed: float | None, with_shapes: bool
 ) -> list[Params]:
     numbers: dict[Params, int] = {}
     multiplier = int.from_bytes(hashlib.sha256(repr(seed).encode()).digest()[:8]) | 1
-    encode = msgspec.json.Encoder().encode
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for group in groups:
-            key = group.key
+        for group, ids, rest in _gathered(groups):
+            key, params = group.key, group.params
             place = int(key[:16], 16) * multiplier % (1 << 63)
-            number = numbers.setdefault(group.params, len(numbers))
-            rest = encode((group.response, group.answer, group.recorded, group.fault))
-            yield place, key, group.area, number, group.params.param_set, encode(group.ids), rest
+            number = numbers.setdefault(params, len(numbers))
+            form = shape(json.loads(group.response)) if with_shapes else None
+            yield place, key, group.area, number, params.param_set, form, _encode(ids), rest
 
-    db.executemany("INSERT INTO groups VALUES (?,?,?,?,?,?,?)", rows())
+    db.executemany("INSERT INTO groups VALUES (?,?,?,?,?,?,?,?)", rows())
     return list(numbers)
+
+
+def _gathered(groups: Iterable[Submissions]) -> Iterator[tuple[Submissions, _Ids, bytes]]:
+    """The first of the groups that are alike, all their ids, and the JSON of what they share."""
+    gathered: dict[tuple[bytes, str, bytes], tuple[Submissions, _Ids, bytes]] = {}
+    weight = 0
+    for group in groups:
+        ids, area, params, response, answer, recorded, fault, former_key = group
+        shared = replace(recorded, kept=[]) if recorded.kept else recorded
+        rest = _encode((response, answer, shared, fault, former_key))
+        alike = gathered.get((rest, area, params.digest))
+        if alike is None:
+            gathered[rest, area, params.digest] = group, (list(ids), list(recorded.kept)), rest
+            weight += len(rest)
+        else:
+            alike[1][0].extend(ids)
+            alike[1][1].extend(recorded.kept)
+        weight += _BYTES_PER_ID * len(ids)
+        if weight > _GATHERED_BYTES:
+            yield from gathered.values()
+            gathered, weight = {}, 0
+    yield from gathered.values()
 
 
 def _choose_for_coverage(db: sqlite3.Connection, limit: int) -> None:

@@ -62,6 +62,10 @@ def test_a_saved_csv_reads_like_a_clean_one(read, content):
     assert read(content) == ROWS
 
 
+def test_a_named_encoding_is_read(read):
+    assert read(CSV.encode("cp1252"), "--encoding", "windows-1252") == ROWS
+
+
 def test_csv_cells_are_text_unless_they_say_otherwise(read):
     content = 'id,response,answer,grade,value_format\na,1,1,1,\nb,1,"[""x""]",0,json\n'
     assert read(content) == {"a": ("1", "1", 1, {}), "b": (1, ["x"], 0, {})}
@@ -70,15 +74,13 @@ def test_csv_cells_are_text_unless_they_say_otherwise(read):
 @pytest.mark.parametrize(
     ("content", "named"),
     [
-        (CSV.replace("0.5", "maybe"), "line 5: grade is 'maybe'"),
-        (CSV.replace("0.5", "nan"), "grade is 'nan'"),
         (CSV.replace("c,3", "a,3"), "'a' is used twice"),
         (CSV.replace("c,3", ",3"), "line 5: the id is empty"),
-        (CSV.replace(",grade,", ",points,"), "no column 'grade'"),
+        (CSV.replace("id,", "no,"), "no column 'id'; it has no, response, answer, grade, grade_p"),
+        (CSV.encode("cp1252"), "line 2 is not UTF-8"),
         (CSV + 'e,x,x,1,{"a": 1, "b": 2}\n', "line 7 has 6 cells under 5 columns"),
-        (CSV + "e,x,x,1,[]\n", "grade_params must be a JSON object"),
         (CSV + 'e,"never closed,x,1,\n', "line 7 is not valid CSV"),
-        ("id,response,answer,grade,grade\n", "two columns called 'grade'"),
+        ("id,response,answer,grade,grade\na,x,x,1,1", "two columns called 'grade'"),
         ("", "is empty"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],
@@ -88,22 +90,16 @@ def test_a_bad_csv_is_refused_with_its_line(read, content, named):
     assert (code, named in message) == (2, True), message
 
 
-def deep(levels):
-    return '{"id": 1, "answer": 1, "grade": 1, "response": ' + "[" * levels + "]" * levels + "}"
-
-
 @pytest.mark.parametrize(
     ("content", "named"),
     [
         (json.dumps([submission()]), "line 1: expected one JSON object a line"),
         (json.dumps(submission()) + '\n\n{"id": ', "line 3: expected one JSON object"),
-        ('{"id": 1, "answer": 1, "grade": 1}', "has no 'response'"),
+        ('{"id": 1, "answer": 1, "grade": 1}', "has no column 'response'"),
         (b"\n\xb5", "line 2 is not UTF-8"),
-        (deep(150), "nested more than 100"),
-        (deep(200_000), "line 1"),
         (json.dumps(submission(eval_function_name="ff")), "did you mean ff"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_bad_json_lines_are_refused_with_their_line(read, content, named):
     code, message = read(content, name="in.jsonl")
@@ -124,7 +120,15 @@ def test_a_json_array_reads_like_json_lines(read):
 def test_since_reads_clear_dates_and_refuses_unclear_ones(read):
     content = "id,response,answer,grade,created_at\na,x,x,1,31/01/2026\nb,x,x,1,Feb 3 2026 9:00\n"
     assert list(read(content, "--since", "2026-02-01")) == ["b"]
-    assert "more than one date" in read(content + "c,x,x,1,01/02/2026", "--since", "2026-02-01")[1]
+    unclear = "c,x,x,1,01/02/2026\nd,x,x,1,02/01/2026\n"
+    assert sorted(read(content + unclear, "--since", "2026-02-01")) == ["b", "c"]
+    month_first = content.replace("31/01", "01/31")
+    assert sorted(read(month_first + unclear, "--since", "2026-02-01")) == ["b", "d"]
+    for unsettled in (
+        content.replace("31/01/2026", "2026-01-31"),
+        content + "e,x,x,1,01/31/2026\n",
+    ):
+        assert "more than one date" in read(unsettled + unclear, "--since", "2026-02-01")[1]
 
 
 def test_a_files_sample_survives_reordering_and_other_rows(read):

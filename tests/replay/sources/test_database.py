@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import socket
+import ssl
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -13,35 +16,9 @@ from regrade import wiring
 from regrade.backends.embedded.store import SqliteStore
 from regrade.errors import StorageError
 from regrade.suites.replay.sources import database as database_history
-from regrade.suites.replay.sources.connection import database_url
+from regrade.suites.replay.sources.address import database_url
+from tests.replay.sources.conftest import FUNCTION, draw
 from tests.support import postgres as pg
-
-FUNCTION = ("--eval_function_name", "compareExpressions")
-
-
-@pytest.fixture
-def sql(postgres, history_db, monkeypatch):
-    """A copy of the history as DATABASE_URL, and a way to run SQL on it."""
-    name = postgres.create(history_db)
-    monkeypatch.setenv("DATABASE_URL", postgres.url(name))
-
-    def run(statement, **values):
-        return postgres.sql(name, statement, **values)
-
-    run.database = name
-    yield run
-    postgres.sql("postgres", f"DROP DATABASE {name} WITH (FORCE)")
-
-
-@pytest.fixture
-def export(cli):
-    def sample(*flags):
-        done = cli("export", *FUNCTION, "--seed", "-1e-05", "--sql_limit", 200, *flags)
-        assert done.code == 0, done.err
-        rows = map(json.loads, Path("history.jsonl").read_text().splitlines())
-        return {row["id"]: row for row in rows}
-
-    return sample
 
 
 def exclude(ids, function="compareExpressions"):
@@ -88,13 +65,6 @@ def test_a_failed_exclusion_lookup_is_never_ignored(sql, cli, grader, monkeypatc
     monkeypatch.setattr(SqliteStore, "ledger", unreadable)
     done = cli("run", "--endpoint", grader.url, *FUNCTION)
     assert (done.code, done.report["error"]) == (3, "The exclusions are unreadable.")
-
-
-def test_cases_keep_their_order_when_rows_move(sql, export):
-    before = export()
-    sql("""UPDATE "ResponseAreaCase" SET mark = mark WHERE feedback LIKE '%step 1%'""")
-    assert export() == before
-    assert any(len(row["cases"]) > 2 for row in before.values())
 
 
 def test_ungraded_and_earlier_rows_are_not_sampled(sql, export):
@@ -162,14 +132,6 @@ def test_stored_values_arrive_exactly_whatever_the_column_types(sql, export):
     assert export()[first]["response"] == "1.10"
 
 
-def test_an_answer_that_is_not_json_is_named(sql, export, cli):
-    first = next(iter(export()))
-    sql("""ALTER TABLE "Submission" ALTER answer TYPE text""")
-    sql("""UPDATE "Submission" SET answer = 'x+' WHERE id = :id""", id=first)
-    done = cli("export", *FUNCTION, "--sql_limit", "all")
-    assert (done.code, first in done.err) == (3, True)
-
-
 def test_no_connection_is_open_while_the_grader_works(sql, cli, grader):
     accept, open_connections = grader.answer, []
 
@@ -203,15 +165,6 @@ def test_a_database_that_drops_mid_sample_loses_nothing(sql, cli, grader, export
     assert cli("resume", "--endpoint", grader.url).report["passed"] == everything
 
 
-@pytest.fixture
-def query(cli, grader, sql):
-    def run(text, *flags):
-        Path("query.sql").write_text(text)
-        return cli("run", "--endpoint", grader.url, *FUNCTION, "--query_file", "query.sql", *flags)
-
-    return run
-
-
 ONE_ROW = "SELECT 1 AS id, 'x' AS response, 'x' AS answer, true AS grade"
 
 
@@ -236,7 +189,7 @@ def test_the_users_own_query_is_replayed(query, grader):
     [
         (f"{ONE_ROW}, wipe()", "read-only"),
         (f"{ONE_ROW}) q; COMMIT; SELECT * FROM (SELECT wipe()", "multi-query"),
-        ("SELECT 1 AS id", "no column 'response'"),
+        ("SELECT 1 AS id, 2 AS answer, 3 AS grade", "no column 'response'"),
         ("SELECT nonsense", "nonsense"),
     ],
 )
@@ -286,9 +239,11 @@ def guarded():
         data = server.folder / "data"
         request = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-subj", "/CN=test"]
         request += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
-        for name in ("server", "other"):
+        # The authority says nothing of its key's use, as those of older tools do not.
+        signed = ["-CA", data / "root.crt", "-CAkey", data / "root.key", "-subj", "/CN=server"]
+        for name, more in (("root", []), ("other", []), ("server", signed)):
             files = ["-keyout", data / f"{name}.key", "-out", data / f"{name}.crt"]
-            subprocess.run([*request, *files], check=True, capture_output=True)
+            subprocess.run([*request, *more, *files], check=True, capture_output=True)
         if os.geteuid() == 0:
             shutil.chown(data / "server.key", "postgres")
         server.sql("postgres", f"CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'")
@@ -303,16 +258,15 @@ def guarded():
     [
         ({}, 0, ""),
         ({"DB_SSLMODE": "require"}, 0, ""),
-        ({"DB_SSLMODE": "verify-full", "DB_SSLROOTCERT": "server.crt"}, 0, ""),
-        ({"DB_SSLMODE": "verify-ca", "PGSSLROOTCERT": "server.crt", "DB_HOST": "localhost"}, 0, ""),
-        ({"DB_SSLROOTCERT": "server.crt", "DB_HOST": "localhost"}, 3, "CERTIFICATE_VERIFY_FAILED"),
+        ({"DB_SSLMODE": "verify-full", "DB_SSLROOTCERT": "root.crt"}, 0, ""),
+        ({"DB_SSLMODE": "verify-ca", "PGSSLROOTCERT": "root.crt", "DB_HOST": "localhost"}, 0, ""),
+        ({"DB_SSLROOTCERT": "root.crt", "DB_HOST": "localhost"}, 3, "CERTIFICATE_VERIFY_FAILED"),
         ({"DB_SSLMODE": "require", "DB_SSLROOTCERT": "other.crt"}, 3, "CERTIFICATE_VERIFY_FAILED"),
         ({"DB_SSLMODE": "verify-full"}, 3, "CERTIFICATE_VERIFY_FAILED"),
         ({"DB_SSLMODE": "disable"}, 2, "no encryption"),
         ({"DB_SSLMODE": "yes"}, 2, "sslmode"),
         ({"DB_PASSWORD": "wrong"}, 2, "password authentication failed"),
         ({"DB_PORT": "five"}, 2, "DB_PORT"),
-        ({"DATABASE_URL": "postgres://reader:p@ss@127.0.0.1/postgres"}, 2, "percent-encoded"),
     ],
 )
 def test_logging_in(guarded, cli, monkeypatch, settings, code, named):
@@ -328,6 +282,124 @@ def test_logging_in(guarded, cli, monkeypatch, settings, code, named):
     Path("query.sql").write_text(ONE_ROW)
     done = cli("export", *FUNCTION, "--query_file", "query.sql")
     assert (done.code, named in done.err) == (code, True), done.err
+
+
+def log_in(guarded, cli, monkeypatch, options):
+    address = f"reader:{quote(PASSWORD, safe='')}@127.0.0.1:{guarded.port}/postgres"
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://{address}?{options}")
+    Path("query.sql").write_text(ONE_ROW)
+    return cli("export", *FUNCTION, "--query_file", "query.sql")
+
+
+def test_a_private_authority_needs_no_key_identifiers(guarded, cli, monkeypatch):
+    usual = ssl.create_default_context
+
+    def as_in_python_3_13(**options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    done = log_in(guarded, cli, monkeypatch, f"sslrootcert={guarded.folder}/data/root.crt")
+    assert done.code == 0, done.err
+
+
+def test_ssl_true_wins_over_a_variable(guarded, cli, monkeypatch):
+    monkeypatch.setenv("PGSSLMODE", "disable")
+    assert log_in(guarded, cli, monkeypatch, "ssl=true").code == 0
+    monkeypatch.setenv("PGSSLMODE", "require")
+    assert "no encryption" in log_in(guarded, cli, monkeypatch, "ssl=false").err
+
+
+def add_options(monkeypatch, options):
+    monkeypatch.setenv("DATABASE_URL", f"{os.environ['DATABASE_URL']}?{options}")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "options=-c search_path=term2",
+        "options=-csearch_path%3Dterm2",
+        "schema=term2&pgbouncer=true",
+    ],
+)
+def test_the_schema_in_the_url_is_the_one_read(query, sql, grader, monkeypatch, options):
+    sql(f"CREATE SCHEMA term2; CREATE TABLE attempt AS {ONE_ROW}")
+    sql(f"CREATE TABLE term2.attempt AS {ONE_ROW.replace('x', 'new')}")
+    add_options(monkeypatch, options)
+    assert (query("SELECT * FROM attempt").code, grader.payloads[0]["response"]) == (0, "new")
+
+
+def test_the_login_may_stand_in_the_options(query, sql, grader, postgres, monkeypatch):
+    login = f"host=127.0.0.1&port={postgres.port}&user=postgres&dbname={sql.database}"
+    monkeypatch.setenv("DATABASE_URL", f"postgresql:///other?{login}&application_name=nightly")
+    where = "current_database() || ' ' || current_setting('application_name')"
+    query(f"SELECT 1 AS id, {where} AS response, 'x' AS answer, 0 AS grade")
+    assert grader.payloads[0]["response"] == f"{sql.database} nightly"
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "named"),
+    [
+        ("ssl=true", 3, "refuses SSL"),
+        ("ssl=true&sslmode=disable", 2, "disagree"),
+        ("ssl=verify", 2, "true or false"),
+        ("channel_binding=require", 2, "cannot obey 'channel_binding'"),
+        ("sslcrl=revoked.pem", 2, "cannot obey 'sslcrl'"),
+        ("sslmode=require&sslmode=disable", 2, "given twice"),
+        ("options=-c statement_timeout=5", 2, "DB_STATEMENT_TIMEOUT"),
+        ("connect_timeout=soon", 2, "whole numbers"),
+    ],
+)
+def test_an_option_is_never_ignored(query, monkeypatch, options, code, named):
+    add_options(monkeypatch, options)
+    done = query(ONE_ROW)
+    assert (done.code, named in done.out + done.err) == (code, True), done
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "u:hunter@sesame/open@127.0.0.1:{port}/d",
+        "u:hunter@sesame@127.0.0.1:{port}/d",
+        "u:hunter@sesame?open=1@127.0.0.1:{port}/d",
+        "u:hunter/sesame#open@127.0.0.1:{port}/d",
+        "u:hunter",
+        "u@127.0.0.1:{port}/d?password=hunter@sesame",
+        "u@127.0.0.1:{port}/d?password=hunter&sesame=open",
+    ],
+)
+def test_no_part_of_a_password_is_shown(cli, grader, monkeypatch, address):
+    monkeypatch.setenv("DATABASE_URL", "postgres://" + address.format(port=pg.free_port()))
+    done = cli("run", "--endpoint", grader.url, *FUNCTION)
+    assert done.code in (2, 3)
+    assert not re.search("hunter|sesame", done.out + done.err + json.dumps(done.report))
+
+
+@pytest.mark.parametrize(
+    "ending", ["; -- this year only", " -- a; b", ";\n/* a\n b */ ;\n", " WHERE '; -- a' > $$;$$"]
+)
+def test_a_query_may_end_in_a_comment(query, ending):
+    assert query(ONE_ROW + ending).report["passed"] == 1
+
+
+def test_two_columns_of_one_name_are_refused_if_they_are_read(query):
+    done = query(f"{ONE_ROW}, 'y' AS answer")
+    assert (done.code, "two columns called 'answer'" in done.err) == (2, True)
+    assert query(f"{ONE_ROW}, 1 AS q, 2 AS q, 'a' AS title, 'b' AS title").code == 0
+
+
+@pytest.mark.parametrize(("unwanted", "areas"), [([], 70), (["rare=false"], 10)])
+def test_a_query_gives_the_sample_that_its_export_does(sql, export, monkeypatch, unwanted, areas):
+    monkeypatch.setattr("regrade.suites.replay.sources.query.SPARE_ROWS", 5)
+    Path("query.sql").write_text("""
+        SELECT n AS id, n AS response, 1 AS answer, 0 AS grade, 'q' || n % 70 AS area,
+               json_build_object('rare', n % 7 = 0) AS params FROM generate_series(1, 700) n""")
+    export("--query_file", "query.sql", "--sql_limit", "all", "--output", "history.jsonl")
+    flags = {"sql_limit": 20, "seed": 0.5, "exclude_grade_param": unwanted}
+    sample = draw(query_file="query.sql", **flags)
+    assert sample == draw(from_file="history.jsonl", **flags)
+    assert (len(sample.ids), sample.notes["areas"]) == (20, areas)
 
 
 def test_an_empty_port_is_the_usual_one():

@@ -1,0 +1,146 @@
+"""Which of a file's or a query's columns holds what."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from regrade.errors import UsageError
+from regrade.inputs import jsontext
+from regrade.inputs.tables import folded, listed, renamer
+from regrade.suites.replay.sources.grades import full_marks
+
+OF_A_QUESTION = (
+    "answer",
+    "area",
+    "title",
+    "grade_params",
+    "symbols",
+    "cases",
+    "eval_function_name",
+    "value_format",
+)
+OF_A_SUBMISSION = (
+    "id",
+    "response",
+    "grade",
+    "feedback",
+    "error",
+    "was_correct",
+    "raw_request",
+    "raw_response",
+    "created_at",
+    "regrade",
+)
+NAMES = (*OF_A_SUBMISSION, *OF_A_QUESTION)
+_ALIASES = {
+    "submission_id": "id",
+    "submission": "response",
+    "response_area_id": "area",
+    "params": "grade_params",
+    "question_title": "title",
+}
+# How database clients write a null in CSV.
+_NULLS = ("", "NULL", "null", "\\N", "[null]", "(null)", "<null>")
+
+_rename = renamer(NAMES, _ALIASES)
+_encode = msgspec.json.Encoder().encode
+
+Cell = str | Raw
+"""A CSV file's text, or else JSON that is parsed only if it is needed."""
+Cells = tuple[str, int, tuple[str, ...], Sequence[Cell]]
+"""A row: how its place starts in messages, its number, its columns and its cells."""
+Mapping = dict[str, list[str]]
+"""For each of `NAMES` that `--column` gives, the source's own columns."""
+
+
+class Layout:
+    """Finds our columns in every row that has these."""
+
+    def __init__(
+        self, columns: tuple[str, ...], mapping: Mapping, keep: Sequence[str], where: str
+    ) -> None:
+        self.columns = columns
+        self.places = _places(columns, mapping, where)
+        if "answer" not in self.places:
+            raise no_column(where, "answer", columns)
+        self.ids = [find(columns, name, where) for name in mapping.get("id", ())]
+        self.kept = [find(columns, name, where) for name in keep]
+        self.out_of = full_marks(columns[self.places["grade"]]) if "grade" in self.places else 1.0
+        self.question_places = [self.places[name] for name in OF_A_QUESTION if name in self.places]
+        self._question_cells = itemgetter(*self.question_places)
+        self._id_place = self.places.get("id") if len(self.ids) < 2 else None
+
+    def question_key(self, cells: Sequence[Cell]) -> bytes:
+        """Equal for two rows that have the same question."""
+        return _encode(self._question_cells(cells))
+
+    def id(self, cells: Sequence[Cell]) -> str:
+        """The row's id, or "". Several columns may make it up."""
+        if self._id_place is not None:
+            return words(cells[self._id_place]).strip()
+        return " ".join(words(cells[at]).strip() for at in self.ids if at is not None).strip()
+
+    def text(self, cells: Sequence[Cell], name: str) -> str:
+        """One of our columns as text. It is empty if it is null or missing."""
+        return words(cells[self.places[name]]) if name in self.places else ""
+
+    def kept_cells(self, cells: Sequence[Cell]) -> list[str]:
+        return ["" if at is None else words(cells[at]) for at in self.kept]
+
+
+def words(cell: Cell) -> str:
+    """A cell as text. Null is empty, and half an emoji is U+FFFD."""
+    if isinstance(cell, str):
+        return "" if cell.strip() in _NULLS else cell
+    try:
+        return jsontext.exact_text(jsontext.parse_exact(cell))
+    except (ValueError, RecursionError):
+        text = bytes(cell).decode()
+    try:
+        value: Any = jsontext.parse_reply(text.encode())
+    except ValueError:
+        return text
+    return value if isinstance(value, str) else text
+
+
+def fit(columns: tuple[str, ...], mapping: Mapping) -> int:
+    """How much these look like the header of a history."""
+    named = {folded(name) for names in mapping.values() for name in names}
+    ours = {"id", "response", "answer", "grade"}.intersection(_rename(columns))
+    return len(ours) + len(named.intersection(map(folded, columns)))
+
+
+def find(columns: tuple[str, ...], name: str, where: str) -> int | None:
+    """The place of the column that the user named, exactly or but for case and punctuation."""
+    places = [at for at, column in enumerate(columns) if column == name]
+    places = places or [at for at, column in enumerate(columns) if folded(column) == folded(name)]
+    if len(places) > 1:
+        raise UsageError(f"{where} has two columns called {name!r}")
+    return places[0] if places else None
+
+
+def no_column(where: str, name: str, columns: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"{where} has no column {name!r}; it has {listed(columns)}."
+        f" Name one with --column {name}=NAME."
+    )
+
+
+def _places(columns: tuple[str, ...], mapping: Mapping, where: str) -> dict[str, int]:
+    places = {}
+    for ours, theirs in mapping.items():
+        at = find(columns, theirs[0], where) if theirs[0] else None
+        if at is not None:
+            places[ours] = at
+    named = set(places.values())
+    for at, name in enumerate(_rename(columns)):
+        if name not in NAMES or name in mapping or at in named:
+            continue
+        # Joins often bring several titles, and no mark depends on which is shown.
+        if name in places and name != "title":
+            raise UsageError(f"{where} has two columns called {name!r}")
+        places.setdefault(name, at)
+    return places

@@ -1,0 +1,189 @@
+"""Reads the cells of one row, as a question and as a submission."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from regrade.inputs import jsontext
+from regrade.suites.replay.expected import Expected
+from regrade.suites.replay.request import Params
+from regrade.suites.replay.sources import base
+from regrade.suites.replay.sources.base import Question, Submissions, parsed
+from regrade.suites.replay.sources.columns import Cell, Layout, words
+from regrade.suites.replay.sources.filters import area_filter
+from regrade.suites.replay.sources.grades import read_grade
+from regrade.suites.replay.sources.left_out import Reason
+from regrade.suites.replay.sources.recorded import (
+    Sent,
+    as_sent,
+    recorded_error,
+    recorded_reply,
+)
+from regrade.suites.replay.sources.settings import SourceSettings
+
+# Any other text would count as a recorded exception, and so excuse a new one.
+_NO_ERROR = ("", "null", "none", "nan", "n/a", "na", "-", "false", "f", "no", "0", "{}", "[]", '""')
+
+
+class Exported(Struct, omit_defaults=True):
+    """The column `regrade`: what `export` knows of a submission that has no column of its own."""
+
+    decimals: int | None = None
+    edited: bool = False
+    probe: str = ""
+    fault: str = ""
+    former_key: str = ""
+
+
+class Asked(NamedTuple):
+    """A row's question, and what its cells alone settle."""
+
+    question: Question
+    function: str
+    holds_json: bool
+    left_out: Reason | None = None
+    fault: str = ""
+
+
+class RowReader:
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings = settings
+        self._wanted = area_filter(settings)
+        self._params = lru_cache(maxsize=8192)(self._eligible_params)
+        self._as_sent = lru_cache(maxsize=1024)(self._sent_params)
+        self.decimals: int | None = None
+        """The scale of the grade's column, if its type has one."""
+
+    def question(self, layout: Layout, cells: Sequence[Cell]) -> Asked:
+        """A question that cannot be read is eligible, so that its rows get an outcome."""
+        area, title = layout.text(cells, "area").strip(), layout.text(cells, "title").strip()
+        function = layout.text(cells, "eval_function_name").strip() or self._settings.history_of
+        unknown = Question(area or "unknown", base.NO_PARAMS, "null", title)
+        if function != self._settings.history_of:
+            return Asked(unknown, function, False, "other_function")
+        try:
+            texts = (layout.text(cells, name) for name in ("grade_params", "symbols", "cases"))
+            params = self._params(*texts)
+            if params is None:
+                return Asked(unknown, function, False, "filtered")
+            holds_json = self._holds_json(layout.text(cells, "value_format"))
+            answer = base.reference_answer(_value(layout, cells, "answer", holds_json))
+        except ValueError as error:
+            return Asked(unknown, function, False, fault=str(error))
+        area = area or hashlib.sha256(params.digest + answer.encode()).hexdigest()[:8]
+        return Asked(Question(area, params, answer, title), function, holds_json)
+
+    def submission(
+        self, submission_id: str, asked: Asked, layout: Layout, cells: Sequence[Cell], where: str
+    ) -> Submissions:
+        """Whatever is wrong with the row is its `fault`."""
+        recorded = Expected(title=asked.question.title)
+        if layout.kept:
+            recorded.kept = [layout.kept_cells(cells)]
+        fault = asked.fault
+        if not fault:
+            try:
+                return self._readable([submission_id], asked, layout, cells, recorded)
+            except ValueError as error:
+                fault = str(error)
+        return base.unreadable([submission_id], asked.question.area, f"{where}: {fault}", recorded)
+
+    def _readable(
+        self,
+        ids: list[str],
+        asked: Asked,
+        layout: Layout,
+        cells: Sequence[Cell],
+        recorded: Expected,
+    ) -> Submissions:
+        area, params, answer, _ = asked.question
+        response = jsontext.exact(_value(layout, cells, "response", asked.holds_json))
+        self._read_history(layout, cells, recorded)
+        former_key = ""
+        if request := layout.text(cells, "raw_request"):
+            unknown = tuple(name for name in ("symbols", "cases") if name not in layout.places)
+            params, recorded.edited = self._as_sent(params, request, unknown)
+            former_key = base.former_key(response, answer, params, asked.question.params)
+        if text := layout.text(cells, "regrade"):
+            exported = _exported(text)
+            if exported.fault:
+                raise ValueError(exported.fault)
+            recorded.decimals, recorded.edited = exported.decimals, exported.edited
+            recorded.probe = exported.probe
+            if not self._settings.eval_function_params:
+                former_key = exported.former_key
+        return Submissions(ids, area, params, response, answer, recorded, "", former_key)
+
+    def _read_history(self, layout: Layout, cells: Sequence[Cell], recorded: Expected) -> None:
+        places = layout.places
+        if "grade" in places:
+            cell = cells[places["grade"]]
+            recorded.grade, evident = read_grade(words(cell), layout.out_of)
+            # A JSON number is as exact as whatever wrote it.
+            is_text = isinstance(cell, str) or bytes(cell).startswith(b'"')
+            recorded.decimals = evident if is_text else self.decimals
+        if "feedback" in places:
+            cell = cells[places["feedback"]]
+            # Only JSON can tell empty feedback from none.
+            recorded.feedback = words(cell) or ("" if cell == Raw(b'""') else None)
+        if reply := layout.text(cells, "raw_response"):
+            recorded.was_correct, recorded.error = recorded_reply(reply)
+        if (error := layout.text(cells, "error")).strip().lower() not in _NO_ERROR:
+            recorded.error = _error(error)
+        if verdict := layout.text(cells, "was_correct"):
+            recorded.was_correct = _verdict(verdict)
+
+    def _holds_json(self, value_format: str) -> bool:
+        value_format = value_format.strip().lower() or self._settings.value_format
+        if value_format not in ("text", "json"):
+            raise ValueError(f"value_format is {value_format[:40]!r}; expected text or json")
+        return value_format == "json"
+
+    def _eligible_params(self, grade_params: str, symbols: str, cases: str) -> Params | None:
+        params = parsed(grade_params, "grade_params", dict)
+        if not self._wanted(json.loads(grade_params or "null")):
+            return None
+        listed = parsed(cases, "cases", list)
+        if not all(isinstance(case, dict) for case in listed or ()):
+            raise ValueError("cases must be a JSON array of objects")
+        overrides = self._settings.eval_function_params
+        return base.merged_params(params, parsed(symbols, "symbols", dict), listed, overrides)
+
+    def _sent_params(self, params: Params, request: str, unknown: tuple[str, ...]) -> Sent:
+        return as_sent(params, request, self._settings.eval_function_params, unknown)
+
+
+def _value(layout: Layout, cells: Sequence[Cell], name: str, holds_json: bool) -> Any:
+    cell = cells[layout.places[name]]
+    value = cell if isinstance(cell, str) else parsed(cell, name)
+    return parsed(value, name) if holds_json and isinstance(value, str) else value
+
+
+def _error(text: str) -> dict[str, Any] | None:
+    try:
+        return recorded_error(jsontext.parse_reply(text.encode()) if text[:2] == '{"' else text)
+    except ValueError as error:
+        raise ValueError(f"error cannot be read as JSON ({error})") from None
+
+
+def _verdict(text: str) -> bool | None:
+    try:
+        return {None: None, 0.0: False, 1.0: True}[read_grade(text).mark]
+    except (ValueError, KeyError):
+        raise ValueError(f"was_correct is {text[:40]!r}; expected true or false") from None
+
+
+def _exported(text: str) -> Exported:
+    """Another program's column of this name means something else, and is passed over."""
+    try:
+        exported = msgspec.json.decode(text, type=Exported)
+    except (ValueError, RecursionError):
+        return Exported()
+    if exported.decimals is not None and not 1 <= exported.decimals <= 20:
+        raise ValueError("decimals must be from 1 to 20")
+    return exported
