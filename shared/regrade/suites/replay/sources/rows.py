@@ -66,12 +66,19 @@ class RowHistory(Source):
         # Rows with one id have one rank, so a sample that has either has both.
         # Hashes take a third of the memory of the ids themselves.
         ids: set[int] = set()
+        faults, first_fault = 0, ""
         for submission_id, asked, layout, (place, number, _, cells) in rows:
             where = f"{place} {number}"
             if hash(submission_id) in ids:
                 raise UsageError(f"{where}: the id {submission_id!r:.80} is used twice")
             ids.add(hash(submission_id))
-            yield self.reader.submission(submission_id, asked, layout, cells, where)
+            group = self.reader.submission(submission_id, asked, layout, cells, where)
+            if group.fault:
+                faults, first_fault = faults + 1, first_fault or group.fault
+            yield group
+        if faults and faults == len(ids):
+            # Then it is no odd row, but the wrong column or format.
+            raise UsageError(f"No sampled row can be read. {first_fault}")
 
     def add_question(self, layout: Layout, cells: Sequence[Cell]) -> None:
         """Take note of a question whose submissions are not read."""
