@@ -11,6 +11,9 @@ from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.wires import Wire
 
+RAN = "ran"
+"""The facet that lists the changed statements which this request was the first to run."""
+
 
 class GraderReply(NamedTuple):
     marking: Marking

@@ -48,6 +48,11 @@ def changed_code(settings: GraderSettings) -> dict[str, FileChanges]:
     return _changed_code(*folders) if folders else {}
 
 
+def is_test(name: str) -> bool:
+    """Whether a Python file's path marks it as no part of the grader."""
+    return bool(_TEST.search(name))
+
+
 def _folders(settings: GraderSettings) -> tuple[Path, Path] | None:
     if not (settings.checkout and settings.baseline_ref):
         return None
@@ -58,7 +63,7 @@ def _folders(settings: GraderSettings) -> tuple[Path, Path] | None:
 def _changed_code(baseline: Path, candidate: Path) -> dict[str, FileChanges]:
     changes = {}
     for name in differing(baseline, candidate):
-        if name.endswith(".py") and not _TEST.search(name) and _is_plain(candidate / name):
+        if name.endswith(".py") and not is_test(name) and _is_plain(candidate / name):
             hunks = _hunks(baseline, candidate, name, context=0)
             changes[name] = _file_changes(name, (candidate / name).read_bytes(), hunks)
     return changes

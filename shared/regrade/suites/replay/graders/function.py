@@ -7,7 +7,7 @@ from typing import Protocol
 import msgspec
 
 from regrade.engine.http import Response
-from regrade.suites.replay.graders.base import GraderReply
+from regrade.suites.replay.graders.base import RAN, GraderReply
 from regrade.suites.replay.graders.http import KEPT_BODY_BYTES
 from regrade.suites.replay.graders.memory import Memory
 from regrade.suites.replay.graders.pool import Pool, WorkerReply
@@ -15,8 +15,6 @@ from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.wires import Wire
 
-RAN = "ran"
-"""The facet that lists the changed statements which this request was the first to run."""
 # How graders say that a limit of their own ran out, which on a quieter machine it might not.
 _RAN_OUT = re.compile(
     r"time.?out|timed.out|too long|time limit|out of (time|memory)", re.IGNORECASE

@@ -5,6 +5,7 @@ The words of errors are the base layer's, because history holds them and they ar
 
 from __future__ import annotations
 
+import json
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +54,7 @@ def mued_reply(
 ) -> dict[str, Any]:
     """As `legacy_reply`, in muEd's form."""
     if response is None:
-        return _mued_error(NO_RESPONSE)
+        return _mued_error(json.dumps({"message": NO_RESPONSE}, indent=2))
     try:
         result = _with_cases(function, response, answer, params)
         others = dict(result)

@@ -1,0 +1,50 @@
+"""Find the grading function in this folder, and write regrade.toml."""
+
+import argparse
+
+from regrade.app.init import Initialised, init
+from regrade.cli.options import add_json_flag
+from regrade.cli.output import print_json
+from regrade.reports import console
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--grader", metavar="SPEC", help="python:FILE.py:NAME or serve:COMMAND (default: found)"
+    )
+    parser.add_argument(
+        "--eval_function_name",
+        "--eval-function-name",
+        metavar="NAME",
+        help="its name in the history (default: from config.json, or else the folder's)",
+    )
+    add_json_flag(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    done = init(grader=args.grader, eval_function_name=args.eval_function_name)
+    if args.json:
+        print_json(done._asdict() | {"path": str(done.path)})
+    else:
+        console.show(_what_next(done))
+    return 0
+
+
+def _what_next(done: Initialised) -> list[str]:
+    lines = [
+        f"Wrote {done.path.name}, for {done.eval_function_name}: {done.grader}. Commit it.",
+        "",
+        "regrade needs past submissions. Give one of these:",
+        "  DATABASE_URL        the platform's database; put it in .env, and keep that out of git",
+        "  --from_file FILE    CSV or JSON Lines with id, response, answer and grade;",
+        "                      `regrade export` makes one from the database",
+        "",
+        "Next:",
+        "  regrade run    holds this folder's grader to the recorded grades",
+    ]
+    if done.baseline_ref:
+        lines.append(
+            f"  regrade run --baseline_ref {done.baseline_ref}    after an edit, shows which"
+            " marks it changes"
+        )
+    return lines
