@@ -15,9 +15,12 @@ from filelock import FileLock
 from regrade.errors import RegradeError
 from regrade.host.files import private_folder
 from regrade.host.git import without_logins
+from regrade.host.mounts import interpreter_files
 from regrade.host.processes import PYTHON
-from regrade.host.requirements import Requirements
+from regrade.host.requirements import Requirements, text_of
+from regrade.host.sandbox import Sandbox
 from regrade.host.snapshots import digest, forget_unused
+from regrade.inputs.paths import absolute
 
 BUILD_SECONDS = 1800
 # A package's build script runs during the install, so it is given nothing else.
@@ -82,51 +85,98 @@ def describe(python: Path) -> Interpreter:
     return Interpreter(Path(program), version, [Path(each) for each in folders])
 
 
-def built(needs: Requirements, project: Path, store: Path) -> Path:
-    """Give the Python of an environment with these requirements, building it if there is none.
+def built(needs: Requirements, project: Path, store: Path, *, sandboxed: bool) -> Interpreter:
+    """Give an environment with these requirements, building it if there is none.
 
-    `project` is a snapshot, whose name stands for its content.
+    `project` is a snapshot, whose name stands for its content. Its Python is not run to describe
+    it, because that would run its packages' code outside any sandbox.
     """
     code = project.name if needs.local else ""
     folder = private_folder(store) / digest(needs.python, needs.lines, needs.extra, code)
-    python, finished = folder / "bin" / "python", folder / "finished"
+    python, finished = folder / "bin" / "python", store / f"{folder.name}.finished"
     with FileLock(store / f"{folder.name}.lock"):
         if not (finished.exists() and python.exists()):
             if needs.install:
                 log.warning("Installing the grader's requirements. Later runs will reuse them.")
+            finished.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
-            _build(needs, project, folder)
+            _create(needs.python, folder)
+            _install(needs, project, folder, sandboxed)
             finished.touch()
             forget_unused(store)
         os.utime(folder)
-    return python
+    return Interpreter(python, (folder / "pyvenv.cfg").read_text(), _site_packages(folder))
 
 
-def _build(needs: Requirements, project: Path, folder: Path) -> None:
+def _create(version: str, folder: Path) -> None:
+    # uv would also take the path of a program, and run it.
+    if not re.fullmatch(r"[\d<>=!~*., ]*", version) or version.startswith("."):
+        raise NoEnvironmentError(f"{version!r:.100} is not a version of Python")
+    words = ("venv", "--no-project", "--python", version or str(PYTHON), str(folder))
+    _uv([], Path("/"), _few_variables(), *words)
+
+
+def _install(needs: Requirements, project: Path, folder: Path, sandboxed: bool) -> None:
+    commands = [needs.install] if needs.install else []
+    if needs.extra:
+        commands.insert(0, ["pip", "install", *needs.extra])
+    if not commands:
+        return
+    python, outline = folder / "bin" / "python", _outline(folder)
     with tempfile.TemporaryDirectory() as scratch:
         # Building a package writes beside its source.
         here = shutil.copytree(project, Path(scratch, "project"), symlinks=True) / needs.folder
         for name, text in needs.written.items():
             (here / name).unlink(missing_ok=True)
             (here / name).write_text(text)
-        python = needs.python or str(PYTHON)
-        _uv(Path(scratch), folder, "venv", "--no-project", "--python", python, str(folder))
-        # The sandbox cannot write bytecode, and without it each start would compile everything.
-        options = ("--python", str(folder / "bin" / "python"), "--compile-bytecode")
-        if needs.extra:
-            _uv(here, folder, "pip", "install", *needs.extra, *options)
-        if needs.install:
-            _uv(here, folder, *needs.install, *options)
+        prefix, env = [], _few_variables()
+        if sandboxed:
+            cache = private_folder(folder.parent.with_name("downloads"))
+            sandbox = _sandbox(python, [folder, cache, Path(scratch)])
+            prefix = sandbox.prefix(here)
+            env |= sandbox.env | {"UV_CACHE_DIR": str(cache), "UV_LINK_MODE": "copy"}
+            env.pop("TMPDIR", None)
+        # The grader cannot write bytecode, and without it each start would compile everything.
+        options = ("--python", str(python), "--compile-bytecode")
+        for words in commands:
+            _uv(prefix, here, env | {"VIRTUAL_ENV": str(folder)}, *words, *options)
+    if _outline(folder) != outline:
+        raise NoEnvironmentError("installing its requirements altered the environment's Python")
 
 
-def _uv(here: Path, environment: Path, *words: str) -> None:
+def _sandbox(python: Path, write: list[Path]) -> Sandbox:
+    """A package's build script can be anything. uv still needs its settings, and the network."""
+    from uv import find_uv_bin
+
+    configured = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    show = [Path(find_uv_bin()), configured / "uv" / "uv.toml", Path("/etc/uv/uv.toml")]
+    for name in ("UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"):
+        if os.environ.get(name):
+            show.append(absolute(os.environ[name]))
+    headers = python.resolve().parent.parent / "include"
+    return Sandbox(show=[*show, *interpreter_files(python), headers], write=write, network=True)
+
+
+def _outline(folder: Path) -> object:
+    """What decides which of the machine's files a sandbox shows for this environment."""
+    paths = [folder / name for name in ("bin", "bin/python", "lib", "lib64", "pyvenv.cfg")]
+    paths += _site_packages(folder)
+    links = [path.readlink() for path in paths if path.is_symlink()]
+    return links, [path.resolve() for path in paths], text_of(folder / "pyvenv.cfg")
+
+
+def _site_packages(folder: Path) -> list[Path]:
+    return sorted(folder.glob("lib/*/site-packages"))
+
+
+def _uv(prefix: list[str], here: Path, env: dict[str, str], *words: str) -> None:
     from uv import find_uv_bin
 
     try:
         done = subprocess.run(
-            [find_uv_bin(), "--quiet", "--color", "never", *words],
+            [*prefix, find_uv_bin(), "--quiet", "--color", "never", *words],
             cwd=here,
-            env=_few_variables() | {"VIRTUAL_ENV": str(environment), "GIT_TERMINAL_PROMPT": "0"},
+            env=env | {"GIT_TERMINAL_PROMPT": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=BUILD_SECONDS,

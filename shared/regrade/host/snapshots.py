@@ -50,7 +50,7 @@ class Snapshots:
 def forget_unused(folder: Path) -> None:
     """Delete the folders in this one that are neither among the last used nor recently used."""
     used = []
-    for path in folder.iterdir():
+    for path in filter(Path.is_dir, folder.iterdir()):
         try:
             used.append((path.stat().st_mtime, path))
         except FileNotFoundError:

@@ -123,7 +123,8 @@ def _hunks(baseline: Path, candidate: Path, name: str, context: int) -> str:
         "--no-color",
         "--inter-hunk-context=0",
     )
-    said = git_bytes(candidate, "diff", *options, f"-U{context}", *sides, codes=(0, 1))
+    # Not in the snapshot, where git could take the grader's files for a repository's settings.
+    said = git_bytes(Path("/"), "diff", *options, f"-U{context}", *sides, codes=(0, 1))
     text = said.decode(errors="replace")
     first = _HUNK.search(text)
     return text[first.start() :] if first else ""

@@ -95,7 +95,7 @@ async def _function(
     stack: AsyncExitStack,
 ) -> Grader:
     checkout = checkout_of(settings)
-    described = environments.describe(_python(settings, commit, code))
+    described = _interpreter(settings, commit, code)
     interpreter = _without_own_folders(checkout, described)
     launcher = Launcher(settings, code, interpreter)
     top = code
@@ -142,16 +142,17 @@ def _how_it_is_run(settings: GraderSettings) -> object:
     return ours, settings.no_sandbox, [os.environ.get(name) for name in LOCALE]
 
 
-def _python(settings: GraderSettings, commit: str | None, code: Path) -> Path:
+def _interpreter(settings: GraderSettings, commit: str | None, code: Path) -> Interpreter:
     checkout = checkout_of(settings)
     given = _given_python(settings, commit, code)
     if given:
-        return given
+        return environments.describe(given)
     try:
         needs = requirements_of(checkout, code)
     except UsageError as error:
         raise NoEnvironmentError(str(error)) from None
-    return environments.built(needs, code, Path(checkout.store, "environments"))
+    store = Path(checkout.store, "environments")
+    return environments.built(needs, code, store, sandboxed=not settings.no_sandbox)
 
 
 def _given_python(settings: GraderSettings, commit: str | None, code: Path) -> Path | None:
