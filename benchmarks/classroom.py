@@ -81,7 +81,7 @@ def compare(title, rounds, wait=None):
 
 
 def main():
-    compare("All correct", 3)
+    compare("All correct", 7)
     compare("A tenth spin", 1, "")
     compare("A tenth block", 1, "pause()")
 

@@ -61,7 +61,8 @@ def main(test_file, capture):
         for test in suite["tests"]:
             words = [word.replace("$project", project) for word in test["input"]]
             output = capture(words, folder, suite["project"]["timeout"])
-            score += test["rubric"] * (lines(output) == lines(test["expected"]))
+            if lines(output) == lines(test["expected"]):
+                score += test["rubric"]
         commit = capture(["git", "rev-parse", "--short", "HEAD"], folder, 60)
         student = folder.name.partition("-")[2]
         results.append({"student": student, "score": score, "comment": commit})

@@ -22,7 +22,6 @@ ETC = (
     "os-release",
     "localtime",
     "timezone",
-    "terminfo",
     "java*",
     ".java",
     "fonts",
@@ -67,11 +66,21 @@ class Mounts:
             covered = path != path.parent and self.shows(path.parent)
             if path not in self.hidden:
                 if not covered:
-                    yield from ("--ro-bind", str(path), str(path))
+                    yield from self._showing(path)
             elif covered and path.is_dir():
                 yield from ("--size", "4096", "--tmpfs", str(path))
             elif covered and not path.is_symlink():
                 yield from ("--ro-bind", os.devnull, str(path))
+
+    def _showing(self, path: Path) -> tuple[str, str, str]:
+        """Show a path. The system's links into /usr stay links, as mounts are slow to make."""
+        of_system = str(path) in SYSTEM or path.parent == Path("/etc")
+        if of_system and path.is_symlink():
+            real = path.resolve()
+            hides_some = any(hidden.is_relative_to(path) for hidden in self.hidden)
+            if real.is_relative_to("/usr") and self.shows(real) and not hides_some:
+                return "--symlink", str(real), str(path)
+        return "--ro-bind", str(path), str(path)
 
 
 def system_files(network: bool) -> Iterator[Path]:

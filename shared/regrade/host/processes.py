@@ -30,6 +30,8 @@ PYTHON = Path(sys.executable).resolve()
 _MACHINE_FAULTS = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
 
 Ending = Literal["ended", "unstarted", "unwritten", "flooded", "time", "memory", "processes"]
+_Answer = tuple[str, int, bytes]
+"""What the agent says of a command: how it ended, its code and its output."""
 
 
 class Ran(NamedTuple):
@@ -56,6 +58,7 @@ class Session:
         self._orders, self._answers, self._errors = process.stdin, process.stdout, process.stderr
         self._memory_bytes = memory_mb * MEGABYTE
         self._memory_kills = memory_kills()
+        self._heading = b""
 
     @property
     def machine_ran_short(self) -> bool:
@@ -90,16 +93,14 @@ class Session:
     ) -> Ran:
         """Run a command to its end. Given a `file`, its content is the output."""
         await self.tell("run", list(words), folder or ".", stderr, limit, LINGER_SECONDS, file)
-        answer = asyncio.ensure_future(self._answer(limit))
+        exceeded = None
         try:
-            exceeded = await self._watch(answer, seconds)
-            if exceeded:
-                await self.tell("stop", exceeded != "time")
-                if not (await asyncio.wait([answer], timeout=GRACE_SECONDS))[0]:
-                    raise SessionError(f"{words[0]} could not be stopped.")
-            kind, code, output = answer.result()
-        finally:
-            answer.cancel()
+            # Most commands end before there is any need to watch them.
+            async with asyncio.timeout(TICK_SECONDS):
+                answer = await self._answer(limit)
+        except TimeoutError:
+            answer, exceeded = await self._follow(words[0], seconds, limit)
+        kind, code, output = answer
         if kind == "unstarted" and code in _MACHINE_FAULTS:
             raise SessionError(f"{words[0]} could not be started: {os.strerror(code)}.")
         if kind == "stopped" and exceeded:
@@ -108,10 +109,26 @@ class Session:
             return Ran(kind, code, output)  # type: ignore[arg-type]
         raise await self._lost()
 
-    async def _watch(
-        self, answer: asyncio.Future[tuple[str, int, bytes]], seconds: float
-    ) -> Ending | None:
+    async def _follow(
+        self, program: str, seconds: float, limit: int
+    ) -> tuple[_Answer, Ending | None]:
+        """Wait for the answer, and stop the command if it passes a limit first."""
+        answer = asyncio.ensure_future(self._answer(limit))
+        try:
+            exceeded = await self._watch(answer, seconds)
+            if exceeded:
+                await self.tell("stop", exceeded != "time")
+                done, _ = await asyncio.wait([answer], timeout=GRACE_SECONDS)
+                if not done:
+                    raise SessionError(f"{program} could not be stopped.")
+            return answer.result(), exceeded
+        finally:
+            answer.cancel()
+
+    async def _watch(self, answer: asyncio.Future[_Answer], seconds: float) -> Ending | None:
+        """Return the first limit that the command passes before it answers."""
         clock = FairClock()
+        clock.advance(measure(self._pid))
         give_up = time.monotonic() + PATIENCE * seconds + GRACE_SECONDS
         while not (await asyncio.wait([answer], timeout=TICK_SECONDS))[0]:
             usage = measure(self._pid)
@@ -126,11 +143,15 @@ class Session:
                 raise MachineTooBusyError("The machine was too busy to time this program.")
         return None
 
-    async def _answer(self, limit: int) -> tuple[str, int, bytes]:
+    async def _answer(self, limit: int) -> _Answer:
+        """Read the agent's answer. If this is cancelled, the next call goes on from there."""
         with suppress(ValueError, asyncio.IncompleteReadError):
-            kind, code, size = (await self._answers.readline()).decode().split()
+            self._heading = self._heading or await self._answers.readline()
+            kind, code, size = self._heading.decode().split()
             if int(size) <= limit:
-                return kind, int(code), await self._answers.readexactly(int(size))
+                output = await self._answers.readexactly(int(size))
+                self._heading = b""
+                return kind, int(code), output
         return "lost", 0, b""
 
     async def _lost(self) -> SessionError:

@@ -31,22 +31,28 @@ def measure(root: int) -> Usage:
     """
     usage, waiting = Usage(), [str(root)]
     while waiting:
-        process = Path("/proc", waiting.pop())
+        # Plain strings, because this runs twenty times a second for each sandbox.
+        process = f"/proc/{waiting.pop()}"
         with suppress(OSError, IndexError):
             fields = _status(process)
             # Its own time, and that of the children it has waited for.
             usage.cpu_seconds += sum(map(int, fields[11:15])) / _TICKS_A_SECOND
             usage.memory_bytes += int(fields[21]) * _PAGE_BYTES
             usage.processes += 1
-            for thread in (process / "task").iterdir():
-                if _status(thread)[0] == b"R":
+            for thread in os.listdir(f"{process}/task"):  # noqa: PTH208
+                if _status(f"{process}/task/{thread}")[0] == b"R":
                     usage.runnable += 1
-                waiting += (thread / "children").read_text().split()
+                waiting += _read(f"{process}/task/{thread}/children").decode().split()
     return usage
 
 
-def _status(folder: Path) -> list[bytes]:
-    return (folder / "stat").read_bytes().rpartition(b")")[2].split()
+def _status(folder: str) -> list[bytes]:
+    return _read(f"{folder}/stat").rpartition(b")")[2].split()
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+        return stream.read()
 
 
 def memory_kills() -> str:
