@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zipfile
+from datetime import datetime
 
 from aiohttp import web
 
@@ -108,5 +109,9 @@ class GitHub(Server):
             location = f"{self.storage_url}/{rest.split('/')[-2]}?sig=signed"
             return web.Response(status=302, headers={"Location": location})
         if rest == "/actions/runs":
-            return web.json_response({"workflow_runs": self.runs.get(name, [])})
+            runs = self.runs.get(name, [])
+            if "created" in request.query:
+                before = datetime.fromisoformat(request.query["created"].removeprefix("<"))
+                runs = [run for run in runs if datetime.fromisoformat(run["created_at"]) < before]
+            return web.json_response({"workflow_runs": runs[: int(request.query["per_page"])]})
         return web.json_response({"jobs": [{"id": 77, "conclusion": "success"}]})

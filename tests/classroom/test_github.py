@@ -5,6 +5,7 @@ from aiohttp import web
 
 from regrade.demo.server import serving
 from regrade.suites.classroom.services import github as client
+from tests.classroom.conftest import write
 from tests.classroom.servers import TOKEN, GitHub
 
 
@@ -86,3 +87,17 @@ def test_a_renamed_repository_is_followed(course, github):
     )
     course.grade("class", "-g")
     assert course.scores() == {"ann": 9}
+
+
+def test_a_milestone_takes_the_last_result_of_a_run_that_began_before_it(course, github):
+    dates = '[[lab.dates]]\nsuffix = "due"\ndate = "2024-03-10T00:00+01:00"\npercentage = 1'
+    write(course.home, {"tests/dates.toml": dates})
+    early = {"id": 1, "conclusion": "success", "created_at": "2024-03-09T22:59:00Z"}
+    late = {"id": 2, "conclusion": "success", "created_at": "2024-03-09T23:01:00Z"}
+    github.runs = {"lab-ann": [late, early], "lab-bo": [late]}
+    github.add("lab-ann", 40, run=1)
+    for name in ("ann", "bo"):
+        course.student(name)
+        github.add(f"lab-{name}", 100, run=2)
+    assert course.grade("class", "-g", "-d", "due").code == 0
+    assert course.scores("lab-due.json") == {"ann": 40, "bo": 0}

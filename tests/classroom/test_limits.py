@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
+import regrade
 from regrade.host import processes
 from regrade.host.usage import cores
 from regrade.suites.classroom.running import copying
-from tests.classroom.conftest import earned, errors, running, shell
+from tests.classroom.conftest import earned, errors, running, shell, write
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
@@ -117,3 +118,24 @@ def test_the_loss_of_the_test_runner_is_not_the_students_zero(course):
     result = course.results()["ann"]
     assert result["score"] is None
     assert "stopped unexpectedly" in result["grader_err"]
+
+
+@pytest.mark.parametrize(
+    ("command", "scripts", "alone"),
+    [
+        ("sh $project_tests/start.sh", ["true", "true"], True),
+        ("sh run.sh", ["sleep 0", "sleep 0"], True),
+        ("sh run.sh", ["sleep 0", "true"], False),
+    ],
+    ids=["in the tests", "given to all", "one student's own"],
+)
+def test_scripts_that_keep_their_own_time_get_the_machine_to_themselves(
+    course, command, scripts, alone
+):
+    write(course.tests, {"start.sh": "sleep 0"})
+    course.set_tests({"input": command.split(), "expected": ""})
+    for number, script in enumerate(scripts):
+        course.student(f"s{number}", {"run.sh": script})
+    course.save_config()
+    settings = regrade.run("classroom", project="lab").view.suite.settings
+    assert (settings.max_concurrency == 1) is alone

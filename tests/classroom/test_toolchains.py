@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from regrade.demo.server import serving
-from tests.classroom.conftest import shell, write
+from tests.classroom.conftest import earned, shell, write
 from tests.support.needs import require
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -46,6 +46,18 @@ def test_the_empty_home_makes_no_toolchain_print_a_notice(course, tool, command,
         tool(command[0])
     course.set_tests({"input": command, "expected": "hi"})
     assert course.run_one({command[-1]: source})["score"] == 1
+
+
+@pytest.mark.parametrize("command", [["go", "test"], ["sh", "-c", "go test"]])
+def test_go_compiles_on_the_builds_time_without_running_anything(course, tool, command):
+    tool("go")
+    test = """package lab
+import ("os"; "testing")
+func TestLab(t *testing.T) { os.Mkdir("ran", 0o700) }"""
+    cached = shell("ls -d ran 2> /dev/null; ls -d ~/.cache/go-build/README | wc -l", "1")
+    course.set_tests(cached, {"input": command, "expected": ""}, shell("ls -d ran", "ran"))
+    result = course.run_one({"go.mod": "module lab\ngo 1.19", "lab_test.go": test})
+    assert earned(result) == [1, 0, 1]
 
 
 @contextmanager

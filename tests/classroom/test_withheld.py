@@ -1,5 +1,6 @@
 """What the sandbox withholds costs no marks, and earns none. Every server is the test's own."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -143,3 +144,11 @@ def test_verify_points_out_a_solution_that_students_can_read(course):
     assert "can read the solution" in course.grade("verify", "--solution", str(solution)).out
     assert course.grade("verify", "--solution", "absent").code == 2
     assert not Path("lab.json").exists()
+
+
+def test_a_hidden_tool_is_noticed_when_the_class_folder_is_the_home(course, monkeypatch):
+    write(course.home, {"tools/greet": "#!/bin/sh\necho hi", "lab-ann/run": "greet"})
+    monkeypatch.setenv("PATH", f"{course.home}/tools:{os.defpath}")
+    monkeypatch.chdir(course.home)
+    course.set_tests(shell("sh run", "hi"))
+    assert "tools/greet, which the sandbox does not show" in course.grade("class", "-s", "ann").out

@@ -16,6 +16,7 @@ ETC = (
     "passwd",
     "group",
     "hosts",
+    "nsswitch.conf",
     "services",
     "protocols",
     "mime.types",
@@ -26,7 +27,7 @@ ETC = (
     ".java",
     "fonts",
 )
-ETC_NETWORK = ("resolv.conf", "nsswitch.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust")
+ETC_NETWORK = ("resolv.conf", "ssl/certs", "pki/tls/certs", "pki/ca-trust")
 HOME_TOOLCHAINS = (
     ".cargo/bin",
     ".cargo/registry",

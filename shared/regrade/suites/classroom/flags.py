@@ -1,5 +1,7 @@
 """From the flags of `grade class` and config.toml to the settings of a class run."""
 
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +15,8 @@ from regrade.host.usage import cores
 from regrade.inputs.paths import absolute
 from regrade.suites.classroom import roster
 from regrade.suites.classroom.config import Config, TestsSection, find_config, usual_folder
-from regrade.suites.classroom.milestones import read_milestones
-from regrade.suites.classroom.project import folder_name, read_project
+from regrade.suites.classroom.milestones import deadline, read_milestones
+from regrade.suites.classroom.project import Project, folder_name, read_project, small_text
 from regrade.suites.classroom.settings import ClassroomSettings
 
 MAX_JOBS = 256
@@ -22,6 +24,8 @@ MOST_DEFAULT_JOBS = 32
 GITHUB_JOBS = 4
 SOLUTION = "solution"
 CREDENTIALS = (".ssh", ".gnupg", ".config", ".git-credentials", ".netrc", ".cargo/credentials.toml")
+
+_WAITS = re.compile(rb"\b(sleep|timeout)\b")
 
 
 class ClassroomFlags(Struct, kw_only=True):
@@ -40,7 +44,7 @@ def read_settings(order: Order) -> ClassroomSettings:
         **given,
         **_whom_to_test(config, project, given),
         "project": project,
-        "suffix": _suffix(config, project, flags.date),
+        **_milestone(config, project, flags.date),
         "folder": str(Path.cwd()),
         "config_path": str(config.path),
         "org": config.git.org,
@@ -50,8 +54,9 @@ def read_settings(order: Order) -> ClassroomSettings:
     settings = validate(values, ClassroomSettings)
     settings.paths = TestsSection(*(str(absolute(path)) for path in astuple(config.test)))
     settings.sandbox = config.sandbox
-    # A class that does badly is no reason to stop.
-    settings.max_error_threshold = len(settings.students) + 1
+    if settings.max_error_threshold is None:
+        # A class that does badly is no reason to stop.
+        settings.max_error_threshold = len(settings.students) + 1
     if settings.github_action:
         from regrade.suites.classroom.services import github
 
@@ -67,11 +72,26 @@ def read_settings(order: Order) -> ClassroomSettings:
     if not settings.solution and not any(Path(folder).is_dir() for folder in folders):
         raise UsageError(f"There is no repository here, such as ./{folders[0]}; run grade clone.")
     # Students who share ports or processes could spoil each other's tests.
-    if settings.no_sandbox or config.sandbox.network:
+    if settings.no_sandbox or config.sandbox.network or _keep_own_time(tests, folders):
         settings.max_concurrency = flags.jobs or 1
     else:
         settings.max_concurrency = flags.jobs or min(2 * cores(), MOST_DEFAULT_JOBS)
     return settings
+
+
+def _keep_own_time(tests: Project, folders: list[str]) -> bool:
+    """Say whether the tests' scripts wait by the wall clock, which load would cheat.
+
+    A script that the tests name in most repositories came from the instructor too.
+    """
+    if tests.mentions(_WAITS):
+        return True
+    scripts = [tests.inside(word) for word in tests.words if word.endswith((".py", ".sh"))]
+    for script in scripts:
+        texts = Counter(filter(None, (small_text(Path(folder, script)) for folder in folders)))
+        if any(2 * count > texts.total() and _WAITS.search(text) for text, count in texts.items()):
+            return True
+    return False
 
 
 def _whom_to_test(config: Config, project: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -90,13 +110,14 @@ def _whom_to_test(config: Config, project: str, given: dict[str, Any]) -> dict[s
     return {"students": [SOLUTION], "solution": str(folder), "solution_is_own": own}
 
 
-def _suffix(config: Config, project: str, date: str | None) -> str:
-    if date is None:
-        return ""
-    suffixes = [milestone.suffix for milestone in read_milestones(config.test, project)]
-    if date not in suffixes:
-        raise UsageError(f"date: expected one of {', '.join(suffixes)}, got {date!r}")
-    return date
+def _milestone(config: Config, project: str, suffix: str | None) -> dict[str, Any]:
+    """Give the settings of the milestone that has this suffix."""
+    if suffix is None:
+        return {"suffix": ""}
+    dates = {each.suffix: each.date for each in read_milestones(config.test, project)}
+    if suffix not in dates:
+        raise UsageError(f"date: expected one of {', '.join(dates)}, got {suffix!r}")
+    return {"suffix": suffix, "deadline": deadline(dates[suffix]).isoformat(timespec="seconds")}
 
 
 def _private(config: Config, home: Path) -> list[Path]:

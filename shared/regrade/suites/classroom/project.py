@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
@@ -15,6 +16,8 @@ from regrade.inputs.paths import absolute
 from regrade.inputs.spelling import did_you_mean
 from regrade.suites.classroom.config import Switch, TestsSection, Words
 from regrade.suites.classroom.document import Document, Table
+
+MAX_SCRIPT_BYTES = 1_000_000
 
 Seconds = Annotated[
     float, Meta(gt=0, le=86_400), about("a limit", expects="seconds, above 0 and up to 86400")
@@ -87,6 +90,14 @@ class Project(Struct):
         programs = {self.options.build, *(test.input[0] for test in self.tests)} - {"none"}
         return sorted(name for name in programs if "/" not in name or name.startswith("/"))
 
+    def mentions(self, pattern: re.Pattern[bytes], more: Iterable[Path] = ()) -> bool:
+        """Search the tests' commands, the scripts of the tests that they name, and more files."""
+        commands = "\n".join(" ".join(test.input) for test in self.tests)
+        named = re.findall(re.escape(f"{self.folder}/") + r"[\w/.+-]+", commands)
+        if pattern.search(commands.encode(errors="replace")):
+            return True
+        return any(pattern.search(small_text(path)) for path in (*map(Path, set(named)), *more))
+
     def files(self) -> Iterator[Path]:
         for folder, folders, names in os.walk(self.folder):
             folders[:] = sorted(name for name in folders if name != ".git")
@@ -100,6 +111,16 @@ class Project(Struct):
             with path.open("rb") as stream:
                 digest.update(os.fsencode(path) + hashlib.file_digest(stream, "sha256").digest())
         return digest.hexdigest()
+
+
+def small_text(path: Path) -> bytes:
+    """Read a file that could be a script. Anything else gives nothing."""
+    with suppress(OSError):
+        if path.is_file() and 0 < path.stat().st_size < MAX_SCRIPT_BYTES:
+            text = path.read_bytes()
+            if b"\0" not in text:
+                return text
+    return b""
 
 
 def total(points: list[float]) -> float:

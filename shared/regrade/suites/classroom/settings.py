@@ -16,6 +16,8 @@ class ClassroomSettings(Settings, kw_only=True):
     """Holds the repositories, and gets the results file."""
     config_path: str
     suffix: str = ""
+    deadline: str = ""
+    """The milestone's, in ISO 8601 with its zone."""
     org: str = ""
     paths: TestsSection = field(default_factory=TestsSection)
     fingerprint: str = ""

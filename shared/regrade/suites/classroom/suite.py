@@ -67,8 +67,6 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         settings = self.settings
         if settings.no_sandbox and not settings.github_action:
             sampling.caveats.append("Students' code ran without a sandbox.")
-        if settings.suffix and settings.github_action:
-            sampling.caveats.append("Scores are GitHub's latest, whatever the milestone's date.")
         if settings.solution and self._workspace.shows(Path(settings.solution)):
             sampling.caveats.append("Students' code can read the solution; keep it elsewhere.")
         for student in settings.students:
@@ -83,7 +81,8 @@ class ClassroomSuite(Suite[ClassroomSettings]):
 
             has_tests = project_file(settings.paths, settings.project).is_file()
             available = self._project.available if has_tests else 0
-            yield ActionsTarget(settings, Actions(access["github"], http, settings.org, available))
+            actions = Actions(access["github"], http, settings.org, available, settings.deadline)
+            yield ActionsTarget(settings, actions)
             return
         grader = Grader(self._project, self._workspace, settings.keep_output)
         if not settings.solution:

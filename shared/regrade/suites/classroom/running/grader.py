@@ -12,8 +12,9 @@ from regrade.errors import UsageError
 from regrade.host.processes import MAX_OUTPUT_BYTES, MEGABYTE, Ran, Session
 from regrade.suites.classroom import matching
 from regrade.suites.classroom.marks import Check, Marks
-from regrade.suites.classroom.project import Case, Project, total
+from regrade.suites.classroom.project import Case, Project, small_text, total
 from regrade.suites.classroom.running.copying import Copier, Leftovers
+from regrade.suites.classroom.running.dependencies import manifests
 from regrade.suites.classroom.running.faults import fault
 from regrade.suites.classroom.running.workspace import Workspace
 
@@ -33,6 +34,7 @@ UNSTARTED = {
     errno.ENOENT: "Program not found (build failed?)",
     errno.EACCES: "Program is not executable",
 }
+_GO = re.compile(rb"\bgo (test|run)\b")
 _GIT = re.compile(rb"\bgit\b")
 
 
@@ -52,9 +54,7 @@ class Grader:
         self._keep_output = keep_output
         self._disk_bytes = workspace.limits.disk_mb * MEGABYTE
         self._copier = Copier(project, self._disk_bytes // 2)
-        words = project.words
-        scripts = [Path(word) for word in words if word.startswith(f"{project.folder}/")]
-        self._uses_git = bool(_GIT.search(" ".join(words).encode())) or _mention_git(scripts)
+        self._tests_use_git = project.mentions(_GIT)
 
     async def grade(self, repository: Path) -> Marks:
         """Mark what the sources earn. Compiled files that would earn more are an obstacle."""
@@ -90,14 +90,17 @@ class Grader:
             marks.absent = f"Local repo ./{shown} does not exist"
             return marks, Leftovers()
         makefiles = [folder / name for name in MAKEFILES if (folder / name).is_file()]
-        listing = self._copier.listing(repository, self._uses_git or _mention_git(makefiles))
+        # History is most of a small repository, so it is copied only where it is used.
+        history = self._tests_use_git or any(_GIT.search(small_text(each)) for each in makefiles)
+        listing = self._copier.listing(repository, history)
         async with self._workspace.session(listing) as session:
             await session.tell("limit_files", self._disk_bytes // 2)
             leftovers = await self._copier.copy(listing, session, with_compiled)
             marks.build_error, build_output = await self._build(session, bool(makefiles))
             if marks.build_error:
                 await self._discard(session, leftovers)
-            await self._compile_go_tests(session)
+            if manifests(listing, "go.mod") or "go" in self._project.words:
+                await self._compile_go_tests(session, makefiles)
             outputs = [build_output]
             for test in self._project.tests:
                 check, output = await self._check(session, test, leftovers.programs)
@@ -134,12 +137,14 @@ class Grader:
             shown = f"[...]\n{shown}"
         return f"{failure}\n{shown}".strip(), _ends(output)
 
-    async def _compile_go_tests(self, session: Session) -> None:
+    async def _compile_go_tests(self, session: Session, makefiles: list[Path]) -> None:
         """Fill Go's build cache, which starts empty, on the build's time and not on a test's."""
         commands = {}
         for test in self._project.tests:
             if test.input[:2] in (["go", "test"], ["go", "run"]):
                 commands[test.input[1], "-race" in test.input] = test.input
+        if not commands and self._project.mentions(_GO, makefiles):
+            commands["test", False] = ["go", "test", "./..."]
         for go, action, *rest in commands.values():
             # `true` is run in place of the program that is built.
             command = [go, action, "-exec=true", *rest]
@@ -210,9 +215,3 @@ def _error(ran: Ran, file: str) -> str:
     if ran.ending == "unwritten":
         return f"Program did not write {file}"
     return "" if ran.ending == "ended" else f"Program {STOPPED[ran.ending]}"
-
-
-def _mention_git(paths: list[Path]) -> bool:
-    """Say whether history must be copied, which is most of a small repository."""
-    small = (path for path in paths if path.is_file() and 0 < path.stat().st_size < MEGABYTE)
-    return any(_GIT.search(path.read_bytes()) for path in small)

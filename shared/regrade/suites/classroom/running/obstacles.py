@@ -11,10 +11,9 @@ from itertools import islice
 from pathlib import Path
 
 from regrade.host import network
-from regrade.host.processes import MEGABYTE
 from regrade.host.sandbox import Sandbox
 from regrade.inputs.paths import absolute
-from regrade.suites.classroom.project import Project
+from regrade.suites.classroom.project import Project, small_text
 from regrade.suites.classroom.running.copying import Listing
 
 MOUNT_IT = "add it to mounts under [Sandbox] in config.toml"
@@ -35,7 +34,9 @@ _NO_LIBRARY = {
     "LD_LIBRARY_PATH": re.compile(r"\s([\w.+-]{1,200}): cannot open shared object"),
 }
 # Go and Cargo are told to stay offline, so the kernel sees no attempt.
-_OFFLINE = re.compile(r"disabled by GOPROXY=off|offline mode|--offline was specified")
+_OFFLINE = re.compile(
+    r"disabled by GOPROXY=off|go: download go1|offline mode.{0,9}--offline|--offline was specified"
+)
 _PORT = re.compile(rb"(?:localhost|127\.0\.0\.1|port)\W{1,4}(\d{1,3})\b|\b(\d{4,5})\b", re.I)
 _PLAIN_HTTP = re.compile(rb"http://(localhost|127\.0\.0\.1)(?![:\w.])")
 
@@ -94,8 +95,8 @@ class Obstacles:
         real = path.resolve()
         if any(real.is_relative_to(private) for private in self._private):
             return False
-        among_tests = real.is_relative_to(self._project.folder.parent.resolve())
-        return among_tests or not real.is_relative_to(self._class_folder)
+        # The class folder may be the home folder, with tools in it beside the repositories.
+        return not str(real).startswith(str(self._class_folder / self._project.name))
 
     def _withheld_library(self, variable: str, name: str) -> Path | None:
         folders = map(Path, os.environ.get(variable, "").split(os.pathsep))
@@ -112,8 +113,7 @@ class Obstacles:
             yield " ".join(test.input).encode()
         yield from (output.encode() for output in outputs)
         for path in (*self._project.files(), *(listing.root / name for name in listing.files())):
-            if path.stat().st_size < MEGABYTE and b"\0" not in (text := path.read_bytes()):
-                yield text
+            yield small_text(path)
 
 
 def _ports_named(text: bytes) -> set[int]:

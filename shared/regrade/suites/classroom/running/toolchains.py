@@ -30,7 +30,7 @@ def installations() -> Iterator[Path]:
     yield cargo_home() / "bin"
     for name in _FOLDER_VARIABLES:
         folder = Path(os.environ.get(name, ""))
-        if folder.is_absolute():
+        if folder.is_absolute() and not Path.home().is_relative_to(folder):
             yield folder
 
 

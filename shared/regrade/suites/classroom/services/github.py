@@ -8,7 +8,7 @@ import time
 import zipfile
 import zlib
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 from msgspec import Struct
@@ -112,10 +112,13 @@ def _server_trouble(response: Response) -> Retry | None:
 
 
 class Actions:
-    def __init__(self, endpoint: Endpoint, http: Http, org: str, available: float) -> None:
+    def __init__(
+        self, endpoint: Endpoint, http: Http, org: str, available: float, deadline: str
+    ) -> None:
         self._api = _GithubApi("GitHub", endpoint, http, _server_trouble)
         self._http = http
         self._org, self._available = org, available
+        self._deadline = deadline
 
     async def marks(self, name: str) -> Marks:
         response = await self._api.send("GET", f"/repos/{quote(self._org)}/{quote(name)}")
@@ -132,11 +135,18 @@ class Actions:
                 return Marks(results.grade, _whole(available), link=link)
         if artifacts:
             raise self._api.error(f"has no {RESULTS_FILE} in the artifacts of run {run_id}.")
-        query = f"branch={quote(repository.default_branch, safe='')}&per_page=1"
-        runs = await self._api.get(f"{repository.url}/actions/runs?{query}", _Runs)
-        if any(run.conclusion != "failure" for run in runs.workflow_runs):
+        last = await self._last_run(repository)
+        if last and last.conclusion != "failure":
             raise self._api.error("has no artifact: the run is unfinished, or it has expired.")
         return Marks(0, self._available, absent="No artifacts found")
+
+    async def _last_run(self, repository: _Repository) -> _Run | None:
+        """Find the default branch's last run that began before the deadline, if there is one."""
+        query = {"branch": repository.default_branch, "per_page": "1"}
+        if self._deadline:
+            query["created"] = f"<{self._deadline}"
+        runs = await self._api.get(f"{repository.url}/actions/runs?{urlencode(query)}", _Runs)
+        return next(iter(runs.workflow_runs), None)
 
     async def _latest(self, repository: _Repository) -> tuple[int, list[_Artifact]]:
         """Find the default branch's latest run that left a result, and its artifacts."""
@@ -149,6 +159,9 @@ class Actions:
             and run.head_branch == repository.default_branch
             and run.head_repository_id in (None, repository.id)
         ]
+        if self._deadline:
+            last = await self._last_run(repository)
+            own = [(run_id, artifact) for run_id, artifact in own if last and run_id <= last.id]
         own = [each for each in own if each[1].name == ARTIFACT] or own
         # By run first: running an old commit again must not displace a newer commit's result.
         own.sort(key=lambda each: (each[0], each[1].id), reverse=True)
