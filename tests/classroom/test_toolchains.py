@@ -13,6 +13,7 @@ import pytest
 from aiohttp import web
 
 from regrade.demo.server import serving
+from regrade.suites.classroom.running import toolchains
 from tests.classroom.conftest import earned, shell, write
 from tests.support.needs import require
 
@@ -46,6 +47,15 @@ def test_the_empty_home_makes_no_toolchain_print_a_notice(course, tool, command,
         tool(command[0])
     course.set_tests({"input": command, "expected": "hi"})
     assert course.run_one({command[-1]: source})["score"] == 1
+
+
+def test_a_students_first_use_of_java_prints_no_notice_either(course, tool, monkeypatch):
+    tool("java")
+    monkeypatch.setattr(toolchains, "home_folders", lambda: [course.home])
+    command = ["java", f"-Duser.home={course.home}", "Lab.java"]
+    course.set_tests({"input": command, "expected": "hi"})
+    write(course.folder, {"Lab.java": JAVA})
+    assert course.grade("test").out == ". 01(1/1) 1/1\n"
 
 
 @pytest.mark.parametrize("command", [["go", "test"], ["sh", "-c", "go test"]])

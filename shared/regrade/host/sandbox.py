@@ -51,7 +51,7 @@ class Sandbox:
         self._mount_arguments = list(self.mounts.arguments())
         for folder in write:
             self._mount_arguments += ["--bind", str(folder), str(folder)]
-        self.homes = _homes()
+        self.homes = home_folders()
         path = [each for each in os.get_exec_path() if self.mounts.shows(Path(each))]
         self.env = {"PATH": os.pathsep.join(path), "HOME": str(Path.home())}
         if not network:
@@ -108,7 +108,7 @@ class Sandbox:
         return next((path for path in paths if not self.mounts.shows(path)), None)
 
 
-def _homes() -> list[Path]:
+def home_folders() -> list[Path]:
     """List the home folders, parents first. Java takes the account's, whatever HOME says."""
     homes = {Path.home()}
     with suppress(KeyError):

@@ -14,7 +14,7 @@ from regrade.suites.classroom.running.workspace import Workspace
 def test(args: argparse.Namespace, config: Config) -> int:
     project = read_project(config.test, args.project, args.test_name)
     check_tools(project)
-    grader = Grader(project, Workspace(config.sandbox), args.very_verbose)
+    grader = Grader(project, Workspace(config.sandbox, project), args.very_verbose)
     if args.json:
         show.as_json(asyncio.run(grader.try_out(Path.cwd())).grade(None))
         return 0

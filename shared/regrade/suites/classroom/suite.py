@@ -88,7 +88,7 @@ class ClassroomSuite(Suite[ClassroomSettings]):
         if not settings.solution:
             yield LocalTarget(settings, grader)
         elif settings.solution_is_own:
-            outside = Grader(self._project, Workspace(settings.sandbox))
+            outside = Grader(self._project, Workspace(settings.sandbox, self._project))
             yield SolutionTarget(Path(settings.solution), grader, outside)
         else:
             yield SolutionTarget(Path(settings.solution), grader, None)
@@ -139,6 +139,6 @@ class ClassroomSuite(Suite[ClassroomSettings]):
     def _workspace(self) -> Workspace:
         settings = self.settings
         if settings.no_sandbox:
-            return Workspace(settings.sandbox)
+            return Workspace(settings.sandbox, self._project)
         private = map(Path, (settings.config_path, *settings.private))
         return SandboxedWorkspace(settings.sandbox, self._project, Path(settings.folder), private)

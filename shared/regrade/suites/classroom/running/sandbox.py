@@ -22,8 +22,8 @@ class SandboxedWorkspace(Workspace):
     def __init__(
         self, limits: SandboxSection, project: Project, class_folder: Path, private: Iterable[Path]
     ) -> None:
-        super().__init__(limits)
-        self._project, self._class_folder = project, class_folder
+        super().__init__(limits, project)
+        self._class_folder = class_folder
         self._private = [*private, *_answer_files(project)]
         chosen = [absolute(path) for path in limits.mounts]
         for path in chosen:

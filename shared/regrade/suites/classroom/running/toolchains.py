@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from regrade.host.processes import Session
-from regrade.host.sandbox import Sandbox
+from regrade.host.sandbox import Sandbox, home_folders
 
 _FOLDER_VARIABLES = ("JAVA_HOME", "GOROOT", "RUSTUP_HOME", "PYENV_ROOT")
 VARIABLES = (
@@ -22,6 +22,7 @@ VARIABLES = (
     "TERM",
 )
 """These choose among installed toolchains or name the user, and hold no secret."""
+_JAVA_PREFERENCES = ".java/.userPrefs"
 QUIET = {"NPM_CONFIG_UPDATE_NOTIFIER": "false"}
 
 
@@ -41,9 +42,16 @@ def cargo_home() -> Path:
 async def furnish_for_java(session: Session, sandbox: Sandbox) -> None:
     """Make the folder for Java's preferences, as Java would announce it on stderr."""
     for home in sandbox.homes:
-        preferences = home / ".java" / ".userPrefs"
+        preferences = home / _JAVA_PREFERENCES
         if not sandbox.mounts.shows(preferences):
             await session.tell("folder", str(preferences))
+
+
+def furnish_own_home_for_java() -> None:
+    """Make that folder in the user's real home, as Java would at its first use."""
+    for home in home_folders():
+        with suppress(OSError):
+            (home / _JAVA_PREFERENCES).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 async def furnish_for_cargo(session: Session, sandbox: Sandbox) -> None:

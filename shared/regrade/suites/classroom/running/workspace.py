@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 
 from regrade.host.processes import Session, open_session
 from regrade.suites.classroom.config import SandboxSection
+from regrade.suites.classroom.project import Project
+from regrade.suites.classroom.running import toolchains
 from regrade.suites.classroom.running.copying import Listing
 
 
 class Workspace:
-    def __init__(self, limits: SandboxSection) -> None:
-        self.limits = limits
+    def __init__(self, limits: SandboxSection, project: Project) -> None:
+        self.limits, self._project = limits, project
 
     def check(self) -> None:
         """Refuse now what would otherwise fail for every student."""
@@ -25,6 +27,8 @@ class Workspace:
     @asynccontextmanager
     async def session(self, listing: Listing) -> AsyncIterator[Session]:
         """Open a session in a new, empty folder that has the repository's name."""
+        if "java" in self._project.words:
+            toolchains.furnish_own_home_for_java()
         with TemporaryDirectory(prefix="grade-", ignore_cleanup_errors=True) as parent:
             folder = Path(parent, listing.name)
             folder.mkdir()
