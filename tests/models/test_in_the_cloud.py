@@ -46,6 +46,8 @@ def test_a_functions_own_key_is_never_sent(system, serve):
         ({"rows": None, "dataset": "requirements.txt"}, "not a file"),
         ({"data_dir": "."}, "local runs only"),
         ({"sut": ["other:m"]}, "one server"),
+        ({"rescore": "abc"}, "local runs only"),
+        ({"judge": "llm", "rubric": "r", "judge_model": "python:builtins:str"}, "your Python"),
     ],
 )
 def test_start_refuses_code_and_local_files(system, settings, message):
@@ -60,3 +62,29 @@ def test_a_dataset_too_large_to_travel_is_refused(system, cli):
     done = cli("eval", "--dataset", rows, "--sut", "demo_yes_no", "--cloud", system.url)
     assert done.code == 2
     assert "only the first 2 fit" in done.err
+
+
+def test_choices_system_prompts_and_causes_are_the_same_there(system, evaluate, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret:model-key")
+    rows = [{"prompt": "Half of 3?", "choices": [1.50, 2], "answer": ["A", 2]}]
+    flags = ["--judge", "choice", "--choices_field", "choices"]
+    flags += ["--system_prompt", "Be brief.", "--system_prompt", "Think."]
+    here = evaluate(rows, *flags)[0].report
+    there = evaluate(rows, *flags, "--cloud", system.url)[0].report
+    assert (there["failed"], there["suts"], there["causes"]) == (2, here["suts"], here["causes"])
+
+
+def test_a_mistaken_rule_stops_a_cloud_run_too(system, cli):
+    words = ("eval", "--test", "demo_04", "--sut", "demo_yes_no", "--max_concurrency", 1)
+    done = cli(*words, "--pass_if", "rigth>=1", "--cloud", system.url)
+    assert (done.code, done.report["errored"], done.report["not_run"]) == (3, 1, 9)
+
+
+def test_a_cloud_run_is_rescored_here_but_not_retried(system, cli, monkeypatch):
+    rows = write_rows([("two words", "yes")])
+    done = cli("eval", "--dataset", rows, "--sut", "demo_yes_no", "--cloud", system.url)
+    run_id = done.report["run_id"]
+    for name, value in system.environment.items():
+        monkeypatch.setenv(name, value)
+    assert (done.code, cli("eval", "--rescore", run_id, "--ignore_case").code) == (1, 0)
+    assert "runs made on this machine" in cli("resume", run_id, "--retry_errors").err

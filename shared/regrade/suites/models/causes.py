@@ -15,6 +15,8 @@ _SHOWN = 60
 
 def find_causes(view: RunView[SutRequest, StoredItem, Transcript]) -> list[Cause]:
     """Every cause, with the most records first."""
+    if not view.conclusion.tally.failed + view.conclusion.tally.errored:
+        return []
     causes: dict[str, Cause] = {}
     sources: defaultdict[str, set[str]] = defaultdict(set)
     judged_sources = set()

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from regrade.engine import gate
+from regrade.engine.jobs import could_not_be_sent
 from regrade.engine.model import Outcome
 from regrade.engine.view import RunView
 from regrade.host.python import users_code
@@ -100,6 +101,7 @@ class Scores:
         self.prompts: dict[str, str] = {}
         """The start of each item's first prompt, by digest, where there are variants to compare."""
         self.errors: Counter[str] = Counter()
+        self.can_retry = False
         self.skip_reasons: Counter[str] = Counter()
         self.annotator_usage = Usage()
         self._has_system_prompt = bool(settings.system_prompts)
@@ -133,6 +135,7 @@ class Scores:
                 score.passes[content] += 1
             if outcome.status == "errored":
                 self.errors[_error_text(outcome)] += 1
+                self.can_retry = self.can_retry or not could_not_be_sent(outcome)
             if self._measuring and outcome.measurements and outcome.expected:
                 item = outcome.expected.test_item(request)
                 score.measured.append(MeasuredTestItem(item, outcome.measurements))

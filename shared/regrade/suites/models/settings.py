@@ -32,10 +32,10 @@ class ModelSettings(Settings, kw_only=True):
     ] = []
     test: Annotated[str | None, about("the key of a test written in Python")] = None
     pass_if: Annotated[
-        list[str], about("with --test, when an item passes, as in 'score>=0.5'")
+        list[str], about("with --test, when an item passes, as in 'score>=0.5'", metavar="RULE")
     ] = []
     require: Annotated[
-        list[str], about("with --test, what its results must meet, as in 'f1>=0.8'")
+        list[str], about("with --test, what its results must meet, as in 'f1>=0.8'", metavar="RULE")
     ] = []
     dataset: Annotated[
         str | None, about("a JSON Lines or CSV file of prompts and answers", metavar="FILE")

@@ -45,7 +45,7 @@ def summarise(settings: ModelSettings, view: RunView, code: LoadedCode) -> Summa
     if test:
         _hold_to_result_rules(settings, figures, summary)
     summary.unchecked = _doubt(view, scores) or summary.unchecked
-    if view.conclusion.tally.errored and view.run.trigger == "cli" and not settings.pytest_name:
+    if scores.can_retry and view.run.trigger == "cli" and not settings.pytest_name:
         server = " --base_url URL" if "target" in view.run.endpoints else ""
         summary.next_command = f"regrade resume {view.run.id} --retry_errors{server}"
     summary.data = {
