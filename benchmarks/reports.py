@@ -17,10 +17,10 @@ from regrade.engine.aggregate import aggregate
 from regrade.engine.model import Result
 from regrade.suites.replay.analysis import traits
 from regrade.suites.replay.expected import Expected
+from regrade.suites.replay.judge import judge
 from regrade.suites.replay.marking import Marking, Markings
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions, merged_params
-from regrade.suites.replay.standard import judge
 from regrade.suites.replay.suite import ReplaySuite
 from tests.analysis.stored import store_results
 from tests.reports.browsing import opened

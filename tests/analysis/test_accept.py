@@ -90,7 +90,9 @@ def test_a_csv_that_names_its_run_accepts_the_verdicts_that_were_reviewed(replay
 def test_accepting_a_change_that_looks_wrong_says_so(replay, cli):
     replay([submission("s", "a*t", 0, "v0+a*t"), submission("t", "!", 1)], says("a*t"))
     out = cli(*ACCEPT, "--ids", "s", "t").out
-    assert "though it leaves out `v0`" in out and "earned a mark, and now raises" in out
+    assert (
+        "the response is 6 and the answer is 11" in out and "earned a mark, and now raises" in out
+    )
 
 
 def test_bad_usage_is_named_and_changes_nothing(replay, cli):
@@ -99,7 +101,7 @@ def test_bad_usage_is_named_and_changes_nothing(replay, cli):
     Path("none.csv").write_text("submission_id\n")
     for flags, message in (
         ((), "say what to accept"),
-        (("--ids", "b", "--group", "x"), "only one"),
+        (("--ids", "b", "--group", "x"), "has no group 'x'"),
         (("--ids", "b", "typo"), "has no submission 'typo'"),
         (("--from_csv", "two.csv"), "several runs"),
         (("--from_csv", "none.csv"), "holds no submission id"),

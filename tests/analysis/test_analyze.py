@@ -95,6 +95,8 @@ def test_the_csv_has_every_finding_in_the_old_columns_and_order(replay, cli):
         ("answer", "right"),
         ("response", "a"),
         ("message", "Recorded as correct, now incorrect."),
+        ("old_feedback", ""),
+        ("new_feedback", ""),
     ]
     feedback = json.loads(Path("out/why.json").read_text())["feedback_warnings_analysis"]
     assert feedback["non_empty_db_feedback_count"] == 1

@@ -73,25 +73,23 @@ def test_a_signature_drops_only_what_is_particular(message, response, expected):
 @pytest.mark.parametrize(
     ("response", "answer", "params", "was", "why"),
     [
-        ("a*t", "v0+a*t", {}, 0, "it leaves out `v0`"),
-        ("5", "5 kg", {}, 0, "it leaves out `kg`"),
-        (" ", "x", {}, 0, "it is blank"),
-        ("6 kg", "5 kg", {}, 0, "it is another number"),
-        (5.2, 5, {"rtol": 0.01}, 0, "it is outside the tolerance"),
-        ("5.2 kg", "5 kg", {"atol": 0.5}, 1, "it is within the tolerance"),
-        ("x + 1", "x+1", {}, 1, "it is the same text"),
+        ("a*t", "v0+a*t", {}, 0, "the response is 6 and the answer is 11"),
+        (" ", "x", {}, 0, "the response is blank"),
+        (5.2, 5, {"rtol": 0.01}, 0, "is allowed"),
+        ("x + 1", "x+1", {}, 1, "is now incorrect"),
         ("\u03c1gh", "rho*g*h", {}, 0, None),
-        ("V0 t", "V_0*t", {}, 0, None),
         ("5000 g", "5 kg", {}, 0, None),
         ("340", "343", {"relative_tolerance": 0.02}, 0, None),
         ("6 kg", "5 kg", {"atol": "wide"}, 1, None),
         ("a", "a+b", {"cases": [{"answer": "a", "mark": 1}]}, 0, None),
     ],
 )
-def test_changes_that_look_wrong_come_first(replay, response, answer, params, was, why):
+def test_changes_that_the_referee_calls_wrong_come_first(
+    replay, response, answer, params, was, why
+):
     row = submission("s", response, was, answer, grade_params=params)
     doubts = replay([row], lambda *_: (not was, "")).report["doubts"]
-    assert [each["text"].rpartition(", though ")[2] for each in doubts] == [f"{why}."] * bool(why)
+    assert [why in each["text"] for each in doubts] == [True] * bool(why)
 
 
 def test_areas_that_an_early_stop_never_reached_count_as_untested(replay):

@@ -13,7 +13,7 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
     red = replay(rows, answer=new)
     red_id = red.report["run_id"]
     assert (red.code, red.report["failed"]) == (1, 105)
-    assert "now correct for `v0+a*t`, though it leaves out `v0`" in red.out
+    assert "for `v0+a*t` is now correct, but at a=2, t=3, v0=5 the response is 6" in red.out
     assert [doubt["source"] for doubt in red.report["doubts"]] == [area_id(68)]
 
     with opened(red.report["reports"]["report.html"]) as page:

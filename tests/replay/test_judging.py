@@ -8,8 +8,8 @@ from aiohttp import web
 
 from regrade.engine.http import Response
 from regrade.suites.replay.expected import Accepted, Expected
+from regrade.suites.replay.judge import judge, original_grade
 from regrade.suites.replay.marking import Marking, Markings, same_mark
-from regrade.suites.replay.standard import judge, original_grade
 from regrade.suites.replay.wires import mued
 from regrade.suites.replay.wires.errors import exception_in
 from tests.replay.conftest import distinct, stored_outcomes, submission
@@ -165,7 +165,7 @@ def test_mued_points_are_summed_and_compared_exactly(judged, grade, body, expect
     ("items", "expected"),
     [
         ([{"message": "One."}, {"message": ""}, {"message": "Two."}], ("passed",)),
-        ([{"message": None}], ("passed",)),
+        ([{"message": None}], ("passed", "Feedback Mismatch")),
         ([{"message": ""}], ("passed", "Feedback Mismatch")),
     ],
 )
@@ -176,7 +176,7 @@ def test_mued_feedback_is_the_items_messages(judged, items, expected):
 @pytest.mark.parametrize("grade", [0.4, 0.5, 0.51, 2])
 def test_a_partial_mark_is_not_rounded_to_true_or_false(replay, grade):
     done = replay([submission(9, grade=grade), *distinct(4)])
-    assert "neither 0 nor 1" in stored_outcomes(done)["s9"].reason
+    assert "partial mark" in stored_outcomes(done)["s9"].reason
     assert (done.code, done.report["skipped"], done.report["denominator"]) == (0, 1, 4)
 
 
@@ -201,9 +201,8 @@ def test_the_baseline_is_asked_everything_and_is_the_standard(replay, grader, se
     production = serve(
         lambda p: replies.get(p["response"], (200, {"result": {"is_correct": True}}))
     )
-    done = replay(
-        distinct(5), "--baseline_endpoint", production.url, "--header", "api-key: staging"
-    )
+    flags = ("--baseline_endpoint", production.url, "--header", "api-key: staging")
+    done = replay(distinct(5), *flags, "--referee", "none")
     outcomes = {k: (o.status, *o.labels) for k, o in stored_outcomes(done).items()}
     assert outcomes == {
         "s0": ("passed", "stale"),
@@ -244,7 +243,7 @@ def mark(points):
         (Expected(1), Markings(RIGHT, baseline=WRONG), ("failed", "stale")),
         (Expected(1), Markings(RAISES, baseline=RAISES_ANOTHER), ("failed", "stale")),
         (Expected(1), Markings(RAISES, baseline=WRONG), ("failed", "stale")),
-        (Expected(0), Markings(WRONG, baseline=RAISES), ("passed", "stale")),
+        (Expected(0), Markings(WRONG, baseline=RAISES), ("passed", "stale", "exception_ended")),
         (Expected(1), Markings(GARBLED, baseline_fault="garbled"), ("failed",)),
         (Expected(1), Markings(RIGHT, baseline_fault="down"), ("passed", "no_baseline")),
         (Expected(), Markings(RIGHT, baseline_fault="down"), ("skipped",)),
@@ -283,7 +282,7 @@ def test_each_record_is_held_to_one_standard(expected, markings, outcome):
     assert (judgement.status, *judgement.labels) == outcome
 
 
-@pytest.mark.parametrize(("said", "kept"), [(None, None), ("Good.", "Good."), (["a"], '["a"]')])
+@pytest.mark.parametrize(("said", "kept"), [(None, ""), ("Good.", "Good."), (["a"], '["a"]')])
 def test_an_acceptance_keeps_the_new_feedback(said, kept):
     assert Accepted.of(Marking("verdict", 1.0, feedback=said)) == Accepted(1.0, kept)
 

@@ -128,7 +128,7 @@ def _write_csv(breakdown: Breakdown, path: Path) -> None:
         writers = {
             name: csv.writer(codecs.getwriter("utf-8")(part)) for name, part in parts.items()
         }
-        writers[categories[0]].writerow(COLUMNS)
+        writers[categories[0]].writerow(breakdown.columns)
         breakdown.read(lambda name, cells: writers[name].writerow(map(csvtext.inert, cells)))
         with write_whole(path) as stream:
             for part in parts.values():

@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from regrade.app.choosing import Ids, function_named, listed, read_ids, replay_view
+from regrade.app.choosing import GivenIds, Ids, function_named, listed, read_ids, replay_view
 from regrade.app.loops import blocking
 from regrade.app.project import find_project
 from regrade.app.workspace import Workspace
 from regrade.engine.ports import Ledger
-from regrade.engine.view import RunView
 from regrade.errors import UsageError
 from regrade.suites.replay import accepted_file
 from regrade.suites.replay.analysis import acceptance
-from regrade.suites.replay.analysis.acceptance import Choice, Decision
+from regrade.suites.replay.analysis.acceptance import Decision
 
 
 @blocking
@@ -22,19 +21,28 @@ def accept(
     ids: Ids = None,
     from_csv: str | Path | None = None,
     group: Ids = None,
+    refereed: bool = False,
     run_id: str | None = None,
     reason: str | None = None,
 ) -> Decision:
-    """Record a run's changed verdicts as the expected ones. They stay under test."""
-    if _ways(ids or from_csv, group) != 1:
-        raise UsageError("say what to accept with --from_csv, --ids or --group, and only one")
+    """Record a run's changes as what is expected. They stay under test.
+
+    The ways of choosing add up. Only `ids` accepts a change that the referee calls wrong.
+    """
+    if not (ids or from_csv or group or refereed):
+        raise UsageError("say what to accept with --refereed, --group, --ids or --from_csv")
     function, workspace = function_named(eval_function_name), Workspace()
-    if group:
-        view = replay_view(workspace, run_id, function)
-        chosen = acceptance.by_groups(view, [each.lower() for each in listed(group)])
-    else:
-        view, chosen = _by_ids(workspace, function, ids, from_csv, run_id)
-    decision = acceptance.decide(view, chosen, reason)
+    listed_in_csv = read_ids(None, from_csv) if from_csv else None
+    view = replay_view(workspace, _run_meant(run_id, listed_in_csv, from_csv), function)
+    groups = [each.lower() for each in listed(group)]
+    chosen = acceptance.by_groups(view, groups) if groups else []
+    if refereed:
+        chosen += acceptance.refereed(view)
+    if ids:
+        chosen += acceptance.by_ids(view, read_ids(ids, None).ids)
+    if listed_in_csv:
+        chosen += acceptance.by_ids(view, listed_in_csv.ids, by_name=False)
+    decision = acceptance.decide(view, chosen, reason, groups)
     if decision.entries:
         decision.saved_in = _save(workspace, function, decision.entries)
     return decision
@@ -64,8 +72,11 @@ def revoke(
     if keys:
         found = {_whole_key(start.lower(), entries) for start in listed(keys)}
     elif ids or from_csv:
-        _, chosen = _by_ids(workspace, function, ids, from_csv, run_id)
-        found = {seen.result.key for seen, _ in chosen} & entries.keys()
+        given = read_ids(ids, from_csv)
+        view = replay_view(workspace, _run_meant(run_id, given, from_csv), function)
+        found = {
+            each.seen.result.key for each in acceptance.by_ids(view, given.ids)
+        } & entries.keys()
     else:
         groups = [each.lower() for each in listed(group)]
         found = {key for key, entry in entries.items() if _came_from(entry, run_id, groups)}
@@ -111,15 +122,13 @@ def _ways(*choices: object) -> int:
     return len([choice for choice in choices if choice])
 
 
-def _by_ids(
-    workspace: Workspace, function: str, ids: Ids, from_csv: str | Path | None, run_id: str | None
-) -> tuple[RunView, list[Choice]]:
-    given = read_ids(ids, from_csv)
-    # The verdicts that were reviewed are those of the run that the rows came from.
-    if len(given.runs) > 1 and not run_id:
+def _run_meant(run_id: str | None, given: GivenIds | None, from_csv: object) -> str | None:
+    """The verdicts that were reviewed are those of the run that the rows came from."""
+    if run_id or given is None:
+        return run_id
+    if len(given.runs) > 1:
         raise UsageError(f"{from_csv} has rows of several runs; choose one with --run_id.")
-    view = replay_view(workspace, run_id or min(given.runs, default=None), function)
-    return view, acceptance.by_ids(view, given.ids)
+    return min(given.runs, default=None)
 
 
 def _came_from(entry: dict[str, Any], run_id: str | None, groups: list[str]) -> bool:

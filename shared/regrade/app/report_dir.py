@@ -1,7 +1,7 @@
 """The folder to which a run's reports are copied."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from regrade.errors import StorageError, UsageError
@@ -20,17 +20,20 @@ def clear(folder: Path) -> None:
         raise UsageError(f"report_dir: cannot use {folder} as a folder: {error}") from None
 
 
-def prepare(folder: Path, own_names: Iterable[str], inputs: Iterable[Path]) -> None:
-    """Make way for a suite's own reports too, unless one would replace what the run reads."""
-    paths = [folder / name for name in own_names]
+def prepare(folder: Path, headers: Mapping[str, str], inputs: Iterable[Path]) -> None:
+    """Make way for a suite's own reports too, unless one would replace a file of the user's."""
     read = {path.resolve() for path in inputs}
-    for path in paths:
-        if path.resolve() in read:
-            raise UsageError(f"report_dir: the report {path} would replace the run's own input")
+    earlier = [folder / name for name in headers if (folder / name).exists()]
     with storage_errors(folder):
-        for path in paths:
-            path.unlink(missing_ok=True)
-    keep_out_of_git(folder, [*REPORTS, *own_names])
+        for path in earlier:
+            header = headers[path.name].encode()
+            with path.open("rb") as stream:
+                ours = stream.read(len(header)) == header
+            if path.resolve() in read or not ours:
+                raise UsageError(f"report_dir: a report would replace {path}; name another folder")
+        for path in earlier:
+            path.unlink()
+    keep_out_of_git(folder, [*REPORTS, *headers])
 
 
 def copy(source: Path, destination: Path) -> None:

@@ -174,7 +174,7 @@ def _prepare_report_dir(suite: Suite[Any], options: Options) -> None:
     if options.report_folder:
         named = (getattr(suite.settings, name) for name in suite.file_settings)
         inputs = [Path(each) for each in named if each]
-        report_dir.prepare(options.report_folder, suite.report_names, inputs)
+        report_dir.prepare(options.report_folder, suite.report_headers, inputs)
 
 
 def _named_again(suite: Suite[Any], flags: Flags, options: Options) -> Access:

@@ -36,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     many: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--group", metavar="G", help="groups from `regrade analyze`", **many)
     parser.add_argument(
+        "--refereed", action="store_true", help="every change that the referee calls right"
+    )
+    parser.add_argument(
         "--run_id",
         metavar="ID",
         help="the run whose verdicts to accept (default: the one that the CSV names, or the"
@@ -52,7 +55,9 @@ def main(args: argparse.Namespace) -> int:
     if args.action in ("list", "move") and chooses:
         raise UsageError(f"{args.action} takes only --eval_function_name")
     if args.action == "add" and args.keys:
-        raise UsageError("say what to accept with --from_csv, --ids or --group, and only one")
+        raise UsageError("keys: they go with revoke")
+    if args.action != "add" and args.refereed:
+        raise UsageError("refereed: it goes with add")
     return _ACTIONS[args.action](args)
 
 
@@ -62,6 +67,7 @@ def _add(args: argparse.Namespace) -> int:
         ids=args.ids,
         from_csv=args.from_csv,
         group=args.group,
+        refereed=args.refereed,
         run_id=args.run_id,
         reason=args.reason,
     )
@@ -84,11 +90,11 @@ def _add(args: argparse.Namespace) -> int:
 def _decision_lines(function: str, decision: Decision) -> Iterator[str]:
     yield (
         f"Accepted {counted(len(decision.entries), 'request')} from run {decision.run_id},"
-        f" which settles {counted(decision.changes.total(), 'failed submission')}."
+        f" which settles {counted(decision.changes.total(), 'changed submission')}."
     )
     yield from (f"  {count:,} {change}" for change, count in decision.changes.most_common())
     if decision.unchanged:
-        yield f"Left alone, since they did not fail: {counted(decision.unchanged, 'submission')}."
+        yield f"Left alone, since nothing changed: {counted(decision.unchanged, 'submission')}."
     for why, ids in decision.refused.items():
         yield f"Not accepted: {counted(len(ids), 'submission')}, {why}."
         more = " ..." if len(ids) > SHOWN else ""
@@ -124,9 +130,13 @@ def _cells(entry: dict[str, Any]) -> list[str]:
         entry["key"][:SHORT_KEY],
         entry.get("when", "")[:16].replace("T", " "),
         *(entry.get(name, "") for name in ("run", "group")),
-        msgspec.convert(entry, Accepted).marking.in_words(),
+        _expects(msgspec.convert(entry, Accepted)),
         *(entry.get(name, "") for name in ("request", "why")),
     ]
+
+
+def _expects(accepted: Accepted) -> str:
+    return console.amount(accepted.ms, "ms") if accepted.ms else accepted.marking.in_words()
 
 
 def _revoke(args: argparse.Namespace) -> int:

@@ -53,9 +53,11 @@ def main(args: argparse.Namespace) -> int:
         "JSON": str(done.json_path),
         "CSV": str(done.csv_path),
     }
-    if any(cause.command for cause in summary.causes):
-        places["Next"] = f"{summary.settle_command} GROUP  # if its changes are right"
-    totals = data.report_data(done.view) | {"causes": msgspec.to_builtins(summary.causes)}
+    if any(cause.command for cause in (*summary.causes, *summary.other_changes)):
+        places["Next"] = f"{summary.settle_command} --group GROUP  # if its changes are right"
+    totals = data.report_data(done.view) | msgspec.to_builtins(
+        {"causes": summary.causes, "other_changes": summary.other_changes}
+    )
     console.show([*console.findings(totals, top=None), *_rates(done.report)])
     console.show(console.places(places))
     return 0

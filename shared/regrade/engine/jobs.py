@@ -62,7 +62,7 @@ class JobRunner:
         return self._done(job, [_errored(error) for _ in job.records])
 
     def _done(self, job: Job, outcomes: list[Outcome], reply: Reply = _NO_REPLY) -> Done:
-        keep = self._suite.keeps_passes
+        keep = self._suite.keeps_passes or reply.keep
         for record, outcome in zip(job.records, outcomes, strict=True):
             outcome.id, outcome.twins, outcome.source = record.id, record.twins, record.source
             keep = keep or not outcome.plain_pass

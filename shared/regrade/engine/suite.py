@@ -1,7 +1,7 @@
 """The interface of a kind of evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +33,8 @@ class Reply(NamedTuple):
     """The latency of any other server that was asked, by role."""
     facets: dict[str, str] | None = None
     """More facets for the result, which even a plain pass keeps."""
+    keep: bool = False
+    """Store the request and this reply even if every record plainly passes."""
 
 
 class Target(Protocol):
@@ -110,8 +112,8 @@ class Suite(ABC, Generic[S]):
     """False where failures are the product, as a class's marks are: no threshold applies."""
     checks_ids: ClassVar[bool] = False
     """True if `sample` already refuses an id that is used twice, which saves the memory."""
-    report_names: ClassVar[tuple[str, ...]] = ()
-    """Files that `files` gives for every run, so that earlier copies of them can be cleared."""
+    report_headers: ClassVar[Mapping[str, str]] = {}
+    """How each report from `files` begins, to tell an earlier copy from a file of the user's."""
     excuses: ClassVar[tuple[str, ...]] = ()
     """Labels of records that were held to something other than their usual expectation."""
     types: Types = Types()

@@ -1,7 +1,7 @@
 """What a suite tells reports, and what reports read. All text is plain; reports escape it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -29,7 +29,7 @@ class Cell(Struct):
 class Table(Struct):
     title: str
     columns: list[str]
-    rows: list[list[str | Cell]]
+    rows: Sequence[Sequence[str | Cell]]
     on_console: bool = False
     """Also printed in the console's summary."""
 
@@ -81,10 +81,16 @@ class Cause(Struct):
     passing: int | None = None
     """Records that `where` also describes, and that passed."""
     doubted: int = 0
-    """Records that have a `Detail.doubt`."""
+    """Records whose change an independent judge calls wrong; each has a `Detail.doubt`."""
     example: str = ""
     command: str = ""
     """Settles the whole group."""
+    confirmed: int = 0
+    """Records whose change an independent judge calls right."""
+    reason: str = ""
+    """What that judge says of the example."""
+    kind: str = ""
+    """A word for programs that names the change."""
 
     @property
     def title(self) -> str:
@@ -92,7 +98,7 @@ class Cause(Struct):
 
 
 class Doubt(Struct):
-    """A failure that is worth reading before the others."""
+    """A change that an independent judge calls wrong."""
 
     text: str
     record: str
@@ -111,16 +117,20 @@ class Summary(Struct):
     unchecked: str = ""
     """A reason why a run that met the threshold has no verdict: a check that did not happen."""
     causes: list[Cause] = []
-    """Most records first."""
+    """In the order in which to read them."""
     cause_of: Callable[[Result, Outcome], str] | None = None
     """The id of the cause of a failed or errored outcome."""
+    other_changes: list[Cause] = []
+    """Groups of changes that fail nothing."""
+    other_changes_of: Callable[[Result, Outcome], list[str]] | None = None
+    """The ids of those that an outcome is in."""
     doubts: list[Doubt] = []
     source_name: str = "Source"
     """What `Record.source` is, as a column heading."""
     diff_names: tuple[str, str] = ("Expected", "Actual")
     """Headings for the two sides of `Detail.diff`."""
     settle_command: str = ""
-    """Settles the causes whose ids follow it."""
+    """Settles causes, given `--group` and their ids."""
     csv_commands: list[str] = []
     """Commands that read the page's CSV of ticked rows, which is called `ticked.csv`."""
 

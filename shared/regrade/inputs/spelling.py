@@ -1,7 +1,13 @@
-"""Suggests what a mistyped name was meant to be."""
+"""Names as people type them: in another case, or with a slip."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+
+def folded(name: str) -> str:
+    """A name without its case and punctuation, so that `matchedCase` is `matched_case`."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

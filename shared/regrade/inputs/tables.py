@@ -1,6 +1,5 @@
 """Rows from CSV, JSON Lines, JSON or Parquet. A name that ends in `.gz` is unpacked."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from regrade.errors import UsageError
 from regrade.inputs import jsonfile, jsontext
 from regrade.inputs.csvfile import read_csv, unescaped_rows
+from regrade.inputs.spelling import folded
 from regrade.inputs.text import read_lines
 
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -93,10 +93,6 @@ def renamer(wanted: Sequence[str], aliases: Mapping[str, str] | None) -> Renamer
         ]
 
     return rename
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold() or name
 
 
 def listed(columns: Iterable[str]) -> str:

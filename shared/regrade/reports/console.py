@@ -93,18 +93,40 @@ def findings(data: Mapping[str, Any], top: int | None = 3) -> Iterable[str]:
 
 
 def _cause_lines(data: Mapping[str, Any], top: int | None) -> Iterable[str]:
-    if causes := data["causes"][:top]:
-        total = data["cause_count"]
-        yield ""
-        yield "Causes:" if total == len(causes) else f"Largest {len(causes)} of {total:,} causes:"
-        width = len(f"{causes[0]['records']:,}")
-        for cause in causes:
-            title = ": ".join(filter(None, (cause["what"], cause["where"])))
-            yield f"  {cause['records']:>{width},}  {title}  [group {cause['id']}]"
-            if cause["example"]:
-                doubted = f"; {cause['doubted']:,} to check first" if cause["doubted"] else ""
-                yield f"  {'':{width}}  such as {cause['example']}{doubted}"
-    if doubts := data["doubts"][:top]:
-        yield ""
-        yield "Check first:"
-        yield from (f"  {doubt_line(doubt)}" for doubt in doubts)
+    if data["doubts"]:
+        yield from ("", "The referee calls these wrong:")
+        yield from (f"  {doubt_line(doubt)}" for doubt in data["doubts"][:top])
+    causes, total = data["causes"][:top], data["cause_count"]
+    if causes:
+        yield from (
+            "",
+            "Causes:" if total == len(causes) else f"{len(causes)} of {total:,} causes:",
+        )
+        yield from _groups(causes)
+    # A deployment of an earlier release reports none.
+    others, total = data.get("other_changes", []), data.get("other_change_count", 0)
+    kinds = dict.fromkeys(each["kind"] for each in others)
+    shown = [each for kind in kinds for each in [c for c in others if c["kind"] == kind][:top]]
+    if shown:
+        some = "" if total == len(shown) else f" ({len(shown)} of {total:,} groups)"
+        yield from ("", f"Beyond the mark{some}:")
+        yield from _groups(shown)
+
+
+def _groups(causes: Sequence[Mapping[str, Any]]) -> Iterable[str]:
+    width = max(len(f"{cause['records']:,}") for cause in causes)
+    for cause in causes:
+        title = ": ".join(filter(None, (cause["what"], cause["where"])))
+        yield f"  {cause['records']:>{width},}  {title}  [group {cause['id']}]"
+        if cause["example"]:
+            yield f"  {'':{width}}  such as {cause['example']}{referee_note(cause)}"
+
+
+def referee_note(cause: Mapping[str, Any]) -> str:
+    """What the referee makes of a group, to follow its example."""
+    confirmed = cause.get("confirmed", 0)
+    if cause["doubted"]:
+        return "; the referee calls it wrong"
+    if confirmed == cause["records"]:
+        return "; the referee calls it right"
+    return f"; the referee calls {confirmed:,} right" if confirmed else ""

@@ -1,11 +1,12 @@
 """report_data.json: the run's result for programs, and the source of the console summary."""
 
+from collections import Counter
 from typing import IO, Any
 
 import msgspec
 
 from regrade.engine import gate
-from regrade.engine.view import RunView, Table
+from regrade.engine.view import Cause, RunView, Table
 from regrade.reports import old_tool
 from regrade.reports.records import cell_text
 
@@ -57,6 +58,8 @@ def report_data(view: RunView) -> dict[str, Any]:
         ],
         "causes": msgspec.to_builtins(view.summary.causes[:MAX_CAUSES]),
         "cause_count": len(view.summary.causes),
+        "other_changes": msgspec.to_builtins(_largest_of_each_kind(view.summary.other_changes)),
+        "other_change_count": len(view.summary.other_changes),
         "doubts": msgspec.to_builtins(view.summary.doubts),
         "next_command": _next_command(view),
     }
@@ -79,6 +82,16 @@ def encode(data: dict[str, Any]) -> bytes:
 
 def write(view: RunView, stream: IO[bytes]) -> None:
     stream.write(encode(report_data(view)))
+
+
+def _largest_of_each_kind(causes: list[Cause]) -> list[Cause]:
+    shown: Counter[str] = Counter()
+    kept = []
+    for cause in causes:
+        shown[cause.kind] += 1
+        if shown[cause.kind] <= MAX_CAUSES:
+            kept.append(cause)
+    return kept
 
 
 def _next_command(view: RunView) -> str:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from regrade.engine.view import Bars, Cell, Rates, RunView, Table
+from msgspec.structs import asdict
+
+from regrade.engine.view import Bars, Cause, Cell, Rates, RunView, Table
 from regrade.reports import console
 from regrade.reports.data import report_data
 from regrade.reports.records import cell_text
@@ -50,12 +52,14 @@ def _blocks(view: RunView) -> Iterator[str]:
     if summary.lines:
         yield "\n".join(f"- {text(line)}" for line in summary.lines)
     if summary.doubts:
-        yield "### Check first"
+        yield "### The referee calls these wrong"
         yield "\n".join(f"- {text(console.doubt_line(each))}" for each in data["doubts"])
     if summary.causes:
         yield "### Causes"
-        rows = [[f"{c.records:,}", c.what, c.where, c.example, c.id] for c in summary.causes]
-        yield _table(["Records", "What changed", "Where", "Example", "Group"], rows)
+        yield _causes(summary.causes)
+    if summary.other_changes:
+        yield "### Beyond the mark"
+        yield _causes(summary.other_changes)
     for panel in summary.panels:
         yield f"### {text(panel.title)}"
         yield _panel(panel)
@@ -63,6 +67,14 @@ def _blocks(view: RunView) -> Iterator[str]:
     yield text(", ".join(details) + ".")
     if data["next_command"]:
         yield f"Next:\n\n    {console.printable(data['next_command'])}"
+
+
+def _causes(causes: list[Cause]) -> str:
+    rows = [
+        [f"{c.records:,}", c.what, c.where, c.example + console.referee_note(asdict(c)), c.id]
+        for c in causes
+    ]
+    return _table(["Records", "What changed", "Where", "Example", "Group"], rows)
 
 
 def _panel(panel: Table | Bars | Rates) -> str:

@@ -13,8 +13,7 @@ import msgspec
 
 from regrade.engine.settings import field_help
 from regrade.errors import UsageError
-from regrade.inputs.spelling import did_you_mean
-from regrade.inputs.tables import folded
+from regrade.inputs.spelling import did_you_mean, folded
 from regrade.inputs.text import read_text
 
 MAX_BYTES = 16_000_000

@@ -4,30 +4,29 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from regrade.engine.model import Tally
-from regrade.engine.run import Conclusion
-from regrade.suites.replay import standard
+from regrade.suites.replay import judge
 from regrade.suites.replay.analysis.analysis import Analysis
 
 _SKIPPED = "skipped"
 _MEANING = {
-    standard.STALE: "stale: the baseline disagrees with the recorded grade",
-    standard.NO_BASELINE: "held to the recorded grade, because the baseline gave no answer",
-    standard.UNMARKED: "never marked: both versions raise an exception, and no grade is recorded",
-    standard.UNEXPLAINED: "raise an exception as before, but the server does not say which",
+    judge.STALE: "stale: the baseline disagrees with the recorded grade",
+    judge.NO_BASELINE: "held to the recorded grade, because the baseline gave no answer",
+    judge.UNMARKED: "never marked: both versions raise an exception, and no grade is recorded",
+    judge.UNEXPLAINED: "raise an exception as before, but the server does not say which",
 }
 _REMEDY = {
     _SKIPPED: "Give each row a grade from 0 to 1 or its raw_response, or compare with a baseline.",
-    standard.STALE: "Check that the baseline is the version in production and works, or replay"
+    judge.STALE: "Check that the baseline is the version in production and works, or replay"
     " newer history with --since.",
-    standard.NO_BASELINE: "Check the baseline and its headers.",
-    standard.UNMARKED: "Check that the graders work, and the parameters.",
-    standard.UNEXPLAINED: "See the grader's logs. With --api_mode legacy, shimmy says more.",
+    judge.NO_BASELINE: "Check the baseline and its headers.",
+    judge.UNMARKED: "Check that the graders work, and the parameters.",
+    judge.UNEXPLAINED: "See the grader's logs. With --api_mode legacy, shimmy says more.",
 }
 
 
-def count(tally: Tally) -> int:
-    """How many records were excused."""
-    return sum(_by_kind(tally).values())
+def count(tally: Tally, analysis: Analysis) -> int:
+    """How many students' records were excused."""
+    return sum(_by_kind(tally, analysis).values())
 
 
 def lines(tally: Tally, analysis: Analysis) -> Iterator[str]:
@@ -41,20 +40,36 @@ def lines(tally: Tally, analysis: Analysis) -> Iterator[str]:
         yield f"The baseline's first failure: {analysis.baseline_fault}"
 
 
-def too_many(totals: Conclusion, max_excused: float) -> str:
-    """Why the run cannot pass, if more than that share of it was excused."""
-    by_kind = _by_kind(totals.tally)
+def too_many(tally: Tally, analysis: Analysis, submissions: int, max_excused: float) -> str:
+    """Why the run cannot pass, if more than that share of its submissions was excused."""
+    by_kind = _by_kind(tally, analysis)
     excused = sum(by_kind.values())
-    if excused <= Fraction(repr(max_excused)) * totals.sampled:
+    if _within(excused, submissions, max_excused):
         return ""
     kinds = [f"{n:,} {kind.replace('_', ' ')}" for kind, n in by_kind.items() if n]
     commonest = max(by_kind, key=lambda kind: by_kind[kind])
     return (
-        f"Too little was checked: {excused:,} of {totals.sampled:,} records were excused"
+        f"Too little was checked: {excused:,} of {submissions:,} records were excused"
         f" ({', '.join(kinds)}), and --max_excused is {max_excused:g}. {_REMEDY[commonest]}"
     )
 
 
-def _by_kind(tally: Tally) -> dict[str, int]:
-    labelled = {label: tally.counts.get(label, 0) for label in standard.EXCUSES}
-    return {_SKIPPED: tally.skipped, **labelled}
+def too_few_probed(analysis: Analysis, questions: int, max_excused: float) -> str:
+    """Why a run of probes alone cannot pass, if they checked too few of its questions."""
+    unchecked = questions - analysis.probes.questions_checked
+    if questions and _within(unchecked, questions, max_excused):
+        return ""
+    return (
+        f"Too little was checked: for {unchecked:,} of {questions:,} questions no probe got a mark"
+        f" that could be judged, and --max_excused is {max_excused:g}. Check that the grader works;"
+        " where the referee declines, compare with a baseline or name another --referee."
+    )
+
+
+def _within(part: int, whole: int, share: float) -> bool:
+    return part <= Fraction(repr(share)) * whole
+
+
+def _by_kind(tally: Tally, analysis: Analysis) -> dict[str, int]:
+    labelled = {label: tally.counts.get(label, 0) for label in judge.EXCUSES}
+    return {_SKIPPED: tally.skipped - analysis.probes.outcomes.get("skipped", 0), **labelled}

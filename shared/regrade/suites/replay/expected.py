@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from regrade.inputs.jsontext import as_text
 from regrade.suites.replay.marking import Marking, digest
 
+LATENCY_KEY = "latency"
+"""An accepted slowdown stands in the ledger under this, beside the requests' keys."""
+
 
 class Accepted(Struct, omit_defaults=True):
     """A marking that someone has declared right. An entry of the ledger has these fields."""
@@ -15,16 +18,21 @@ class Accepted(Struct, omit_defaults=True):
     grade: float
     feedback: str | None = None
     error: dict[str, Any] | None = None
+    fields: dict[str, str] = {}
+    """A digest of each other field of the reply."""
+    ms: float | None = None
+    """For an accepted slowdown: the time that a request typically took."""
 
     @classmethod
     def of(cls, marking: Marking) -> "Accepted":
         if marking.points is None:
             return cls(0.0, error={"message": marking.message, "detail": marking.detail})
-        return cls(marking.points, None if marking.feedback is None else as_text(marking.feedback))
+        fields = {name: digest(each) for name, each in marking.fields.items() if each is not None}
+        return cls(marking.points, as_text(marking.feedback or ""), fields=fields)
 
     @property
     def marking(self) -> Marking:
-        return _marking(self.grade, self.feedback, self.error)
+        return _marking(self.grade, self.feedback, self.error, self.fields)
 
     def without_words(self) -> "Accepted":
         """The same acceptance, with a digest for each text that could quote a student."""
@@ -53,18 +61,22 @@ class Expected(Struct, array_like=True, omit_defaults=True, gc=False):
     """For each of the record's ids, in order, its cells in the `--keep_column` columns."""
     probe: str = ""
     """The kind of probe, if no student sent this."""
+    fields: dict[str, Any] = {}
+    """The recorded reply's other fields, where the source has them."""
 
     @property
     def recorded(self) -> Marking | None:
         """What history says, if it says anything."""
         if self.grade is not None:
-            return _marking(self.grade, self.feedback, self.error)
+            return _marking(self.grade, self.feedback, self.error, self.fields)
         if self.was_correct is not None:
-            return _marking(float(self.was_correct), self.feedback, None)
-        return _marking(0.0, None, self.error) if self.error else None
+            return _marking(float(self.was_correct), self.feedback, None, self.fields)
+        return _marking(0.0, None, self.error, {}) if self.error else None
 
 
-def _marking(grade: float, feedback: str | None, error: dict[str, Any] | None) -> Marking:
+def _marking(
+    grade: float, feedback: str | None, error: dict[str, Any] | None, fields: dict[str, Any]
+) -> Marking:
     if error and grade == 0:
         return Marking.exception(as_text(error.get("message") or ""), error.get("detail"))
-    return Marking("verdict", grade, feedback=feedback)
+    return Marking("verdict", grade, feedback=feedback, fields=fields)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from regrade.inputs import jsontext
+from regrade.referee import Opinion
 
 # The error of a 32-bit float, which is how a `real` column holds a mark.
 _SINGLE_PRECISION = 2.0**-23
@@ -94,6 +95,13 @@ class Markings(Struct, omit_defaults=True, gc=False):
     baseline: Marking | None = None
     baseline_fault: str = ""
     """Why the baseline, though it was asked, gave no marking."""
+    opinion: Opinion | None = None
+    noise: list[str] = []
+    """The reply's fields that are known to differ from call to call."""
+    slowed: bool = False
+    """The candidate took clearly longer than the baseline."""
+    repeats: tuple[list[float], list[float]] | None = None
+    """With `--noisy`, every mark that the candidate gave, and the baseline."""
 
 
 def same_mark(first: float, second: float) -> bool:
@@ -103,10 +111,14 @@ def same_mark(first: float, second: float) -> bool:
 
 def digest(words: Any) -> str:
     """Stands for a grader's words where they may not be kept. A digest's digest is itself."""
-    text = jsontext.as_text(words)
-    if _DIGEST.fullmatch(text):
+    text = words if isinstance(words, str) else jsontext.canonical(words)
+    if is_digest(text):
         return text
     return f"sha256-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:15]}"
+
+
+def is_digest(words: Any) -> bool:
+    return isinstance(words, str) and _DIGEST.fullmatch(words) is not None
 
 
 def mark_in_words(mark: float) -> str:

@@ -1,6 +1,9 @@
-"""Makes jobs of a sample of submissions."""
+"""Makes jobs of a sample of submissions and probes."""
 
-from collections.abc import Iterator
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -8,38 +11,51 @@ from msgspec.structs import replace
 from regrade.engine.model import Job, Record
 from regrade.engine.ports import newest_entries
 from regrade.engine.suite import Sampling
+from regrade.stats.noise import MAX_CALLS
 from regrade.suites.replay.analysis import traits
-from regrade.suites.replay.expected import Accepted, Expected
+from regrade.suites.replay.expected import LATENCY_KEY, Accepted, Expected
 from regrade.suites.replay.graders.choosing import has_baseline
+from regrade.suites.replay.judge import NO_STANDARD_REASON
+from regrade.suites.replay.referees import Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions
 from regrade.suites.replay.sources.choosing import requests
-from regrade.suites.replay.standard import NO_STANDARD_REASON
 
 ReplayJob = Job[Request, Expected]
+
+log = logging.getLogger("regrade")
 
 
 def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
     """A job for each distinct request of the sample, with its acceptance if it has one."""
+    acceptances = _acceptances(settings, sampling)
+    made = (_job(key, groups, acceptances) for key, groups in requests(settings, sampling))
+    count = 0
+    for job in _with_standards(settings, sampling, made):
+        for each in _one_for_each_record(job) if settings.no_dedupe else [job]:
+            count += 1
+            yield each
+    if settings.noisy:
+        cap = f"At most {MAX_CALLS * count:,} calls: {MAX_CALLS} for each of {count:,} requests."
+        log.info(cap)
+        sampling.notes["most_calls"] = MAX_CALLS * count
+
+
+def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict[str, Any]]:
     ledger = sampling.store.ledger("acceptances", settings.eval_function_name)
-    acceptances = newest_entries(settings.local_acceptances, ledger.entries) | settings.acceptances
-    sampling.notes["acceptances"] = len(acceptances)
+    entries = newest_entries(settings.local_acceptances, ledger.entries) | settings.acceptances
+    sampling.notes["acceptances"] = len(entries)
     if ledger.unconfirmed:
         sampling.notes["acceptances_unconfirmed"] = ledger.unconfirmed
-    with_baseline = has_baseline(settings, sampling.access)
-    for key, groups in requests(settings, sampling):
-        entry = acceptances.get(key)
-        job = _job(key, groups, msgspec.convert(entry, Accepted) if entry else None)
-        if not (with_baseline or entry or any(group.recorded.recorded for group in groups)):
-            job.skip = NO_STANDARD_REASON
-        if settings.no_dedupe:
-            yield from _one_for_each_record(job)
-        else:
-            yield job
+    if LATENCY_KEY in entries:
+        sampling.notes["accepted_ms"] = entries[LATENCY_KEY].get("ms") or 0.0
+    return entries
 
 
-def _job(key: str, groups: list[Submissions], accepted: Accepted | None) -> ReplayJob:
+def _job(key: str, groups: list[Submissions], acceptances: dict[str, dict[str, Any]]) -> ReplayJob:
+    entry = acceptances.get(key)
+    accepted = msgspec.convert(entry, Accepted) if entry else None
     records = []
     for group in groups:
         expected = replace(group.recorded, accepted=accepted) if accepted else group.recorded
@@ -48,9 +64,41 @@ def _job(key: str, groups: list[Submissions], accepted: Accepted | None) -> Repl
     return Job(first.request, records, key, traits.facets(first), fault=first.fault)
 
 
+def _with_standards(
+    settings: ReplaySettings, sampling: Sampling, made: Iterable[ReplayJob]
+) -> Iterator[ReplayJob]:
+    """What has nothing to be held to is not sent: a submission is skipped, a probe left out."""
+    with_baseline = has_baseline(settings, sampling.access)
+    referee = Referee(settings.referee, settings.referee_path, settings.timeout)
+    questions: set[str] = set()
+    probes = left_out = 0
+    with asyncio.Runner() as loop:
+        for job in made:
+            expected = job.records[0].expected
+            has_standard = with_baseline or any(_has_own_standard(r.expected) for r in job.records)
+            if expected.probe:
+                questions.update(record.source for record in job.records)
+                opinion = None if has_standard else loop.run(referee.opinion(job.request))
+                if not has_standard and (opinion is None or opinion.correct is None):
+                    left_out += 1
+                    continue
+            elif not (has_standard or job.fault):
+                job.skip = NO_STANDARD_REASON
+            probes += sum(len(record.ids) for record in job.records if record.expected.probe)
+            yield job
+    if questions:
+        sampling.notes["probed_questions"] = len(questions)
+        sampling.notes.update(probe_records=probes, probes_without_standard=left_out)
+
+
+def _has_own_standard(expected: Expected) -> bool:
+    return bool(expected.grade is not None or expected.accepted or expected.recorded)
+
+
 def _one_for_each_record(job: ReplayJob) -> Iterator[ReplayJob]:
     repeat = False
     for record in job.records:
-        for record_id in record.ids:
-            yield replace(job, records=[replace(record, id=record_id, twins=())], repeat=repeat)
+        for number, record_id in enumerate(record.ids):
+            expected = replace(record.expected, kept=record.expected.kept[number : number + 1])
+            yield replace(job, records=[Record(record_id, expected, record.source)], repeat=repeat)
             repeat = True

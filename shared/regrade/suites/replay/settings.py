@@ -3,6 +3,7 @@
 Those that choose the source, the wire and the graders are declared beside them.
 """
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -11,7 +12,10 @@ from msgspec import Meta
 from regrade.engine.settings import ErrorLimit, about, validate
 from regrade.engine.suite import Order
 from regrade.errors import UsageError
-from regrade.suites.replay import accepted_file
+from regrade.host import python
+from regrade.stats import noise
+from regrade.suites.replay import accepted_file, referees
+from regrade.suites.replay.aspects import Aspect
 from regrade.suites.replay.expected import Accepted
 from regrade.suites.replay.graders.settings import GraderFlags, GraderSettings, read_grader_flags
 from regrade.suites.replay.sources.settings import read_source_flags
@@ -31,6 +35,34 @@ class ReplaySettings(GraderSettings, kw_only=True):
             metavar="SHARE",
         ),
     ] = 0.2
+    referee: Annotated[
+        str,
+        about(
+            "judges whether a response is right: math, none, or python:FILE.py:NAME", metavar="SPEC"
+        ),
+    ] = referees.BUNDLED
+    referee_folder: str = ""
+    """What a python: referee's path is relative to."""
+    fail_on: Annotated[
+        list[Aspect],
+        about(
+            "also fail for these changes, with commas: feedback, fields, exceptions, latency",
+            expects="feedback, fields, exceptions or latency",
+            metavar="KIND",
+        ),
+    ] = []
+    noisy: Annotated[
+        bool, about("ask whether the candidate differs from the baseline by more than noise")
+    ] = False
+    noise_margin: Annotated[
+        float,
+        Meta(gt=0, le=1e9),
+        about(
+            "with --noisy, the difference to rule out, in marks a record",
+            expects="a number above 0",
+            metavar="MARKS",
+        ),
+    ] = noise.MARGIN
     no_dedupe: Annotated[bool, about("send identical requests once per submission")] = False
     no_recheck: Annotated[bool, about("do not ask again when a verdict changes")] = False
     acceptances: dict[str, dict[str, Any]] = {}
@@ -48,6 +80,22 @@ class ReplaySettings(GraderSettings, kw_only=True):
             expects="a whole number from 1, or a fraction from 0.0 to 1.0",
         ),
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.noisy and set(self.fail_on) - {"latency"}:
+            raise ValueError(
+                "fail_on: a noisy grader's replies always differ; only latency can gate"
+            )
+
+    @property
+    def fresh_replies(self) -> bool:
+        """Repeats and timings need real calls."""
+        return self.noisy or "latency" in self.fail_on
+
+    @property
+    def referee_path(self) -> Path:
+        return Path(self.referee_folder).absolute()
 
 
 class ReplayFlags(GraderFlags, kw_only=True):
@@ -67,6 +115,11 @@ def read_settings(order: Order) -> ReplaySettings:
         values.update(read(order))
     if "eval_function_name" not in values:
         raise UsageError("--eval_function_name is required")
+    if isinstance(values.get("fail_on"), list):
+        kinds = ",".join(map(str, values["fail_on"])).split(",")
+        values["fail_on"] = [kind.strip().lower() for kind in kinds]
+    if str(values.get("referee")).startswith(python.PREFIX):
+        values["referee_folder"] = str(order.folder_for("referee"))
     function = str(values["eval_function_name"])
     if order.project:
         values["acceptances"] = _wordless(accepted_file.read(order.project, function))

@@ -1,38 +1,13 @@
-"""Chooses what a record's new marking is held to, and judges it. No I/O."""
+"""What a record's new marking is held to, and whether it meets that. No I/O."""
 
 from typing import Literal, NamedTuple
 
-from regrade.engine.model import Finding, Outcome
 from regrade.suites.replay.expected import Expected
-from regrade.suites.replay.marking import Marking, Markings, digest, same_mark
+from regrade.suites.replay.marking import Marking, Markings, same_mark
 
-GRADE_MISMATCH = "**Grade Mismatch**"
-GRADER_EXCEPTION = "Grader Exception"
-PARSING_ERROR = "Parsing Error"
-FEEDBACK_MISMATCH = "Feedback Mismatch"
-MAX_MESSAGE_CHARS = 4000
-
-# Labels.
-ACCEPTED = "accepted"
-FLAKY = "flaky"
-STALE = "stale"
-NO_BASELINE = "no_baseline"
-UNMARKED = "unmarked"
-UNEXPLAINED = "unexplained"
-EXCUSES = (STALE, NO_BASELINE, UNMARKED, UNEXPLAINED)
-"""A record with one of these was judged, but shows less than it should. None has two."""
-
-PARTIAL_MARK_REASON = "the recorded grade is neither 0 nor 1, and the reply says only true or false"
-NO_STANDARD_REASON = "there is no recorded grade, and no baseline's reply, to hold it to"
-
-Basis = Literal["accepted", "baseline", "recorded"]
+Basis = Literal["accepted", "baseline", "recorded", "referee"]
 Comparison = Literal["same", "changed", "incomparable"]
-
-_WAS: dict[Basis, str] = {
-    "accepted": "Accepted as",
-    "baseline": "The baseline says",
-    "recorded": "Recorded as",
-}
+Call = Literal["right", "wrong"]
 
 
 class Standard(NamedTuple):
@@ -41,19 +16,42 @@ class Standard(NamedTuple):
     decimals: int | None = None
     """The places that its mark was rounded to."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the marking is a whole reply, so that what it lacks was not there."""
+        return self.basis == "baseline"
+
 
 def standard_for(expected: Expected, markings: Markings | None) -> Standard | None:
-    """The accepted marking; else the baseline's; else the recorded one."""
+    """The accepted marking; else the baseline's; else the recorded one; else a probe's referee."""
     if expected.accepted:
         return Standard("accepted", expected.accepted.marking)
-    if markings and markings.baseline and markings.baseline.kind != "malformed":
+    if markings is None:
+        return recorded_standard(expected, None)
+    if markings.baseline and markings.baseline.kind != "malformed":
         return Standard("baseline", markings.baseline)
-    return _recorded_standard(expected, markings.candidate if markings else None)
+    if expected.probe and markings.opinion and markings.opinion.correct is not None:
+        return Standard("referee", Marking("verdict", float(markings.opinion.correct), True))
+    return recorded_standard(expected, markings.candidate)
+
+
+def recorded_standard(expected: Expected, new: Marking | None) -> Standard | None:
+    """History, in the form that can be compared with this marking."""
+    recorded = expected.recorded
+    if recorded is None:
+        return None
+    if new and new.true_or_false and expected.was_correct is not None:
+        verdict = float(expected.was_correct)
+        marking = Marking("verdict", verdict, feedback=expected.feedback, fields=expected.fields)
+        return Standard("recorded", marking)
+    return Standard("recorded", recorded, expected.decimals)
 
 
 def compare(standard: Standard, new: Marking) -> Comparison:
     """Whether the new marking gives the standard's mark."""
     old = standard.marking
+    if standard.basis == "referee":
+        return _against_referee(bool(old.points), new)
     if new.points is None:
         return "same" if new.kind == "exception" and new.agrees_with(old) else "changed"
     if old.points is None:
@@ -62,49 +60,40 @@ def compare(standard: Standard, new: Marking) -> Comparison:
         return "same" if still_nothing else "changed"
     if same_mark(old.points, new.points) or _rounds_to(new.points, old.points, standard.decimals):
         return "same"
-    if new.true_or_false and standard.basis == "recorded":
-        # True may stand for any mark above zero, but false for none of them.
-        earned = old.points > 0 and not same_mark(old.points, 0)
-        if earned == bool(new.points):
-            return "incomparable"
+    # True may stand for any mark above zero, but false for none of them.
+    if new.true_or_false and standard.basis == "recorded" and _earns(old) == _earns(new):
+        return "incomparable"
     return "changed"
 
 
-def judge(expected: Expected, markings: Markings) -> Outcome:
-    """The outcome of a record, given what the graders said of its request."""
+def referee_call(standard: Standard | None, markings: Markings) -> Call | None:
+    """Whether the new marking is right, by the referee. It knows nothing of partial marks."""
+    correct = markings.opinion.correct if markings.opinion else None
     new = markings.candidate
-    if new.kind == "malformed":
-        return Outcome("failed", (Finding("errors", new.problem, new.message),))
-    standard = standard_for(expected, markings)
-    if standard is None:
-        return Outcome("skipped", reason=NO_STANDARD_REASON)
-    comparison = compare(standard, new)
-    if comparison == "incomparable":
-        return Outcome("skipped", reason=PARTIAL_MARK_REASON)
-    labels = _labels(expected, markings, standard)
-    warnings = _warnings(standard, new, comparison)
-    if comparison == "same":
-        if new.unexplained and not any(label in EXCUSES for label in labels):
-            labels += (UNEXPLAINED,)
-        return Outcome("passed", warnings, labels=labels)
-    if markings.again and not new.agrees_with(markings.again):
-        labels += (FLAKY,)
-    return Outcome("failed", (_error(standard, new), *warnings), labels=labels)
-
-
-def original_grade(mark: float) -> bool | float:
-    """A mark as Database-Testing's findings show it."""
-    return bool(mark) if mark in (0, 1) else mark
-
-
-def _recorded_standard(expected: Expected, new: Marking | None) -> Standard | None:
-    recorded = expected.recorded
-    if recorded is None:
+    if correct is None or new.kind == "malformed" or standard is None:
         return None
-    if new and new.true_or_false and expected.was_correct is not None:
-        verdict = Marking("verdict", float(expected.was_correct), feedback=expected.feedback)
-        return Standard("recorded", verdict)
-    return Standard("recorded", recorded, expected.decimals)
+    if not (_all_or_nothing(standard.marking) and _all_or_nothing(new)):
+        return None
+    if markings.again and not new.agrees_with(markings.again):
+        return None
+    if _earns(new) != correct:
+        return "wrong"
+    # A wrong response deserves no mark, but that does not make a crash right.
+    return "right" if new.kind == "verdict" else None
+
+
+def _against_referee(correct: bool, new: Marking) -> Comparison:
+    if _earns(new) == correct:
+        return "same" if _all_or_nothing(new) else "incomparable"
+    return "changed" if _all_or_nothing(new) or correct else "incomparable"
+
+
+def _earns(marking: Marking) -> bool:
+    return marking.points is not None and marking.points > 0 and not same_mark(marking.points, 0)
+
+
+def _all_or_nothing(marking: Marking) -> bool:
+    return marking.points is None or same_mark(marking.points, 0) or same_mark(marking.points, 1)
 
 
 def _rounds_to(new: float, stored: float, decimals: int | None) -> bool:
@@ -112,35 +101,3 @@ def _rounds_to(new: float, stored: float, decimals: int | None) -> bool:
     if decimals is None or same_mark(new, 0) or same_mark(stored, 0):
         return False
     return abs(new - stored) <= 0.5 / float(10**decimals) + 1e-12
-
-
-def _labels(expected: Expected, markings: Markings, standard: Standard) -> tuple[str, ...]:
-    if standard.basis == "accepted":
-        return (ACCEPTED,)
-    if standard.basis == "recorded":
-        return (NO_BASELINE,) if markings.baseline_fault else ()
-    history = _recorded_standard(expected, standard.marking)
-    if history:
-        return (STALE,) if compare(history, standard.marking) == "changed" else ()
-    # With no history to confirm it, two versions that both raise may share a broken service.
-    both_raise = standard.marking.kind == markings.candidate.kind == "exception"
-    return (UNMARKED,) if both_raise else ()
-
-
-def _error(standard: Standard, new: Marking) -> Finding:
-    if new.kind == "exception":
-        return Finding("errors", GRADER_EXCEPTION, new.message[:MAX_MESSAGE_CHARS])
-    was = f"{_WAS[standard.basis]} {standard.marking.in_words()}"
-    return Finding("errors", GRADE_MISMATCH, f"{was}, now {new.in_words()}.")
-
-
-def _warnings(standard: Standard, new: Marking, comparison: Comparison) -> tuple[Finding, ...]:
-    """Their texts stay in the reply and the expectation, which many records share."""
-    old = standard.marking
-    if new.kind == "exception" and comparison == "same":
-        return (Finding("parsing_warnings", PARSING_ERROR, new.message[:MAX_MESSAGE_CHARS]),)
-    if old.feedback is None or new.feedback is None:
-        return ()
-    if old.feedback == new.feedback or digest(old.feedback) == digest(new.feedback):
-        return ()
-    return (Finding("feedback_warnings", FEEDBACK_MISMATCH, "The feedback differs."),)

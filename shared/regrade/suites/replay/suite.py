@@ -12,17 +12,20 @@ from regrade.engine.roles import Role
 from regrade.engine.suite import Order, Sampling, Suite
 from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
+from regrade.errors import UsageError
+from regrade.host import python
 from regrade.suites.replay import sample, summary
-from regrade.suites.replay.analysis import describe
+from regrade.suites.replay.analysis import describe, marks
 from regrade.suites.replay.analysis.analysis import Analysis, analyse
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayResult
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.graders import choosing as graders
+from regrade.suites.replay.judge import ACCEPTED, FLAKY, STALE
 from regrade.suites.replay.marking import Markings
 from regrade.suites.replay.migration import migrate_request
+from regrade.suites.replay.referees import Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplayFlags, ReplaySettings, read_settings
-from regrade.suites.replay.standard import ACCEPTED, FLAKY, STALE
 from regrade.suites.replay.target import ReplayTarget
 from regrade.suites.replay.wires import Wire, wire_for
 
@@ -42,11 +45,13 @@ class ReplaySuite(Suite[ReplaySettings]):
     )
     excuses = (ACCEPTED, STALE)
     checks_ids = True
-    rechecks = True
+    report_headers = marks.HEADERS
 
     def __init__(self, settings: ReplaySettings) -> None:
         super().__init__(settings)
         self.keeps_passes = settings.keep_passes
+        # A noisy grader would always seem to have changed.
+        self.rechecks = not settings.noisy
         migrate = partial(migrate_request, api_mode=settings.api_mode)
         self.types = Types(Request, Expected, Markings, migrate)
 
@@ -66,7 +71,11 @@ class ReplaySuite(Suite[ReplaySettings]):
         return graders.uses(self.settings, role)
 
     def access(self, given: Access) -> Access:
-        graders.check(self.settings, given)
+        settings = self.settings
+        graders.check(settings, given)
+        if settings.fresh_replies and not graders.has_baseline(settings, given):
+            flag = "noisy" if settings.noisy else "fail_on latency"
+            raise UsageError(f"{flag}: it needs a baseline to compare with")
         return given
 
     def targets(self) -> dict[str, str]:
@@ -74,14 +83,18 @@ class ReplaySuite(Suite[ReplaySettings]):
 
     def check_for_cloud(self) -> None:
         graders.check_for_cloud(self.settings)
+        if self.settings.referee.startswith(python.PREFIX):
+            raise UsageError("referee: a cloud run cannot run your Python files")
 
     def sample(self, sampling: Sampling) -> Iterable[Job]:
         return sample.jobs(self.settings, sampling)
 
     @asynccontextmanager
     async def connect(self, access: Access, http: Http) -> AsyncIterator[ReplayTarget]:
-        async with graders.open_graders(self.settings, access, http) as opened:
-            yield ReplayTarget(self.settings, opened)
+        settings = self.settings
+        referee = Referee(settings.referee, settings.referee_path, settings.timeout)
+        async with graders.open_graders(settings, access, http) as opened:
+            yield ReplayTarget(settings, opened, referee)
 
     def agrees(self, earlier: ReplayResult, later: ReplayResult) -> bool:
         if any(FLAKY in outcome.labels for outcome in earlier.outcomes):
@@ -95,10 +108,18 @@ class ReplaySuite(Suite[ReplaySettings]):
         return f"{seen.change.direction}: {seen.example}"
 
     def analyse(self, view: RunView) -> Analysis:
-        return analyse(view)
+        return analyse(self.settings, view)
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)
+
+    def files(self, view: RunView) -> Iterable[tuple[str, Iterable[bytes]]]:
+        if view.run.analysis is None:
+            return
+        analysis = summary.analysis_of(view)
+        yield marks.MARKS_FILE, marks.marks_csv(view, analysis)
+        if analysis.beyond.records.keys() - {"latency"}:
+            yield marks.CHANGES_FILE, marks.changes_csv(view, analysis)
 
     def describe(self, result: Result, outcome: Outcome) -> Detail:
         return describe.detail(self.settings.api_mode, self.wire, Evidence(result, outcome))

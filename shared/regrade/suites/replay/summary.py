@@ -7,48 +7,45 @@ from typing import Any
 import msgspec
 
 from regrade.engine.gate import wilson
-from regrade.engine.view import Rates, RunView, Summary
-from regrade.suites.replay import excuses
+from regrade.engine.model import Outcome, Result
+from regrade.engine.view import Cause, Rates, RunView, Summary
+from regrade.suites.replay import excuses, objections, sentences
+from regrade.suites.replay.analysis import beyond
 from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.causes import CauseFinder
+from regrade.suites.replay.analysis.evidence import Evidence
 from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.standard import ACCEPTED, FLAKY
 
-_COUNTED = {
-    FLAKY: "flaky: asked again, the grader disagreed with itself",
-    ACCEPTED: "judged against an accepted verdict",
-    "parsing_warnings": "passed with a parsing warning: the same exception as before",
-    "feedback_warnings": "with different feedback",
-}
 _COVERAGE = ("areas", "areas_tested", "param_sets", "param_sets_tested")
+
+
+def analysis_of(view: RunView) -> Analysis:
+    """What was stored when the run ended."""
+    return msgspec.convert(view.run.analysis, Analysis)
 
 
 def summarise(settings: ReplaySettings, view: RunView) -> Summary:
     """Put the run's stored analysis into words."""
-    analysis = msgspec.convert(view.run.analysis, Analysis)
-    notes, tally = view.run.notes, view.conclusion.tally
+    analysis, tally = analysis_of(view), view.conclusion.tally
+    function = shlex.quote(settings.eval_function_name)
     summary = Summary(
         source_name="Area",
         diff_names=("Feedback before", "Feedback now"),
         data=_data(settings, view, analysis),
+        veto=objections.veto(settings, view, analysis),
+        unchecked=objections.unchecked(settings, view, analysis),
+        doubts=analysis.opinions.wrong,
+        settle_command=f"regrade accept --eval_function_name {function} --run_id {view.run.id}",
     )
-    if tally.failed or tally.errored:
-        _explain(settings, view, analysis, summary)
+    summary.lines += sentences.what_changed(view, analysis)
     summary.lines += excuses.lines(tally, analysis)
-    for name, text in _COUNTED.items():
-        if name in tally.counts:
-            summary.lines.append(f"{tally.counts[name]:,} {text}.")
-    summary.unchecked = excuses.too_many(view.conclusion, settings.max_excused)
-    if "acceptances_unconfirmed" in notes:
-        summary.unchecked = (
-            f"{notes['acceptances_unconfirmed']}, so the acceptances in force are not known, and a"
-            " grader that lost an accepted fix could pass."
-        )
-        summary.lines.append(summary.unchecked)
-    if notes.get("exclusions"):
-        summary.lines.append(f"{notes['exclusions']:,} submissions are on the exclusion list.")
+    summary.lines += sentences.also_counted(settings, view, analysis)
     if not summary.data["partial"]:
-        summary.lines += _reach(settings, view, summary)
+        summary.lines += _reach(settings, view, analysis, summary)
+    if tally.failed or tally.errored:
+        _add_causes(settings, view, analysis, summary)
+    _add_other_changes(analysis, summary)
+    summary.panels += sentences.tables(analysis)
     return summary
 
 
@@ -57,6 +54,12 @@ def _data(settings: ReplaySettings, view: RunView, analysis: Analysis) -> dict[s
     coverage = {k: notes[k] for k in (*_COVERAGE, "exclusions", "acceptances") if k in notes}
     if "areas" in notes and analysis.tested:
         coverage["areas_tested"], coverage["param_sets_tested"] = analysis.tested
+    found = {
+        "marks": analysis.moves,
+        "mismarked": analysis.opinions.mismarked,
+        "latency": analysis.beyond.slowdown,
+        "noise": analysis.noise,
+    }
     return {
         "seed": settings.seed,
         "eval_function_name": settings.eval_function_name,
@@ -66,50 +69,71 @@ def _data(settings: ReplaySettings, view: RunView, analysis: Analysis) -> dict[s
         "partial": bool(settings.rerun or notes.get("partial")),
         "coverage": coverage,
         "directions": analysis.directions,
-        "excused": excuses.count(view.conclusion.tally),
+        "excused": excuses.count(view.conclusion.tally, analysis),
         "max_excused": settings.max_excused,
         "exclusions_applied": notes.get("exclusions_applied", True),
         "acceptances_applied": "acceptances_unconfirmed" not in notes,
+        "submissions": objections.Submissions.of(view, analysis)._asdict(),
+        "probes": analysis.probes.outcomes,
+        "referee": analysis.opinions.calls,
+        "beyond_the_mark": analysis.beyond.records,
+        "noisy_fields": analysis.beyond.noisy_fields,
+        **msgspec.to_builtins(found),
     }
 
 
-def _explain(settings: ReplaySettings, view: RunView, analysis: Analysis, summary: Summary) -> None:
-    accept = f"regrade accept --eval_function_name {shlex.quote(settings.eval_function_name)}"
-    exclude = f"regrade exclusions --eval_function_name {shlex.quote(settings.history_of)} add"
-    summary.settle_command = f"{accept} --run_id {view.run.id} --group"
+def _add_causes(
+    settings: ReplaySettings, view: RunView, analysis: Analysis, summary: Summary
+) -> None:
     for group in analysis.groups:
         if group.change.can_be_accepted:
-            group.cause.command = f"{summary.settle_command} {group.cause.id}"
-    found = [group.cause for group in analysis.groups if group.cause.records]
-    summary.causes = sorted(found, key=lambda cause: (-cause.records, cause.id))
+            group.cause.command = f"{summary.settle_command} --group {group.cause.id}"
+    summary.causes = sorted((g.cause for g in analysis.groups if g.cause.records), key=_urgency)
     summary.cause_of = CauseFinder(analysis.groups).id_of
-    summary.doubts = analysis.doubts
     if analysis.has_passes:
-        summary.panels = [
-            Rates("By response area", analysis.by_area),
-            Rates("By parameter set", analysis.by_param_set),
-        ]
-    changes = (f"{words} ({count:,})" for words, count in analysis.directions.items())
-    summary.lines.append(f"What changed: {'; '.join(changes)}.")
+        rates = {"By response area": analysis.by_area, "By parameter set": analysis.by_param_set}
+        summary.panels += [Rates(title, rows) for title, rows in rates.items() if rows]
+    accept = f"regrade accept --eval_function_name {shlex.quote(settings.eval_function_name)}"
+    exclude = f"regrade exclusions --eval_function_name {shlex.quote(settings.history_of)} add"
     summary.csv_commands = [f"{command} --from_csv ticked.csv" for command in (accept, exclude)]
     summary.next_command = f"regrade analyze --run_id {view.run.id}"
 
 
-def _reach(settings: ReplaySettings, view: RunView, summary: Summary) -> Iterator[str]:
+def _urgency(cause: Cause) -> tuple[bool, bool, int, str]:
+    """What the referee calls wrong, then what it leaves undecided, then the fixes."""
+    return not cause.doubted, cause.confirmed == cause.records, -cause.records, cause.id
+
+
+def _add_other_changes(analysis: Analysis, summary: Summary) -> None:
+    gated = {cause.id for cause in summary.causes}
+    for group in analysis.beyond.groups:
+        if group.cause.id not in gated:
+            group.cause.command = f"{summary.settle_command} --group {group.cause.id}"
+            summary.other_changes.append(group.cause)
+
+    def other_changes_of(result: Result, outcome: Outcome) -> list[str]:
+        return beyond.group_ids(Evidence(result, outcome), analysis.beyond)
+
+    summary.other_changes_of = other_changes_of
+
+
+def _reach(
+    settings: ReplaySettings, view: RunView, analysis: Analysis, summary: Summary
+) -> Iterator[str]:
     coverage, totals = summary.data["coverage"], view.conclusion
-    tally = totals.tally
+    students = objections.Submissions.of(view, analysis)
     # Records that got no answer, or were excused, may be the very ones that would change.
-    all_answered = not (tally.errored or totals.not_run or summary.unchecked)
-    if settings.submission_limit == totals.sampled and all_answered:
-        unknown = excuses.count(tally)
-        low, _ = wilson(tally.failed, totals.sampled)
-        _, high = wilson(min(totals.sampled, tally.failed + unknown), totals.sampled)
+    all_answered = not (totals.tally.errored or totals.not_run or summary.unchecked)
+    if settings.submission_limit == students.sampled and all_answered and not settings.noisy:
+        unknown = excuses.count(totals.tally, analysis)
+        low, _ = wilson(students.failed, students.sampled)
+        _, high = wilson(min(students.sampled, students.failed + unknown), students.sampled)
         summary.data["change_rate_interval"] = [100 * low, 100 * high]
-        if tally.failed:
+        if students.failed:
             yield f"Across the whole history, {low:.2%} to {high:.2%} would change (95% interval)."
         else:
             yield f"This rules out changes to more than {high:.2%} of history (95% interval)."
-    if "areas" in coverage:
+    if "areas" in coverage and students.sampled:
         areas, areas_tested, sets, sets_tested = (coverage[name] for name in _COVERAGE)
         yield (
             f"Untested: {areas - areas_tested:,} of {areas:,} response areas,"

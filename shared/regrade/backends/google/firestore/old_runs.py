@@ -17,11 +17,11 @@ from regrade.engine.settings import validate
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
 from regrade.suites.replay.expected import Expected
+from regrade.suites.replay.judge import GRADE_MISMATCH, GRADER_EXCEPTION
 from regrade.suites.replay.marking import Marking, Markings
 from regrade.suites.replay.migration import request_in
 from regrade.suites.replay.request import param_set
 from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.standard import GRADE_MISMATCH, GRADER_EXCEPTION
 
 TRIGGER = "old_tool"
 # In order of weight: a record's first finding decides its status.

@@ -12,11 +12,14 @@ from regrade.engine.run import now
 from regrade.engine.view import TROUBLE
 from regrade.errors import UsageError
 from regrade.suites.replay.analysis import traits
-from regrade.suites.replay.analysis.doubts import doubt
+from regrade.suites.replay.analysis.beyond import LATENCY
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
-from regrade.suites.replay.expected import Accepted
-from regrade.suites.replay.standard import FLAKY
+from regrade.suites.replay.analysis.group_ids import group_id
+from regrade.suites.replay.expected import LATENCY_KEY, Accepted
+from regrade.suites.replay.judge import FLAKY
 
+_LATENCY_GROUP = group_id(LATENCY, ())
+_OVERRULES = "the referee calls it wrong; to accept it anyway, name it with --ids"
 _DISAGREES = "flaky: the grader disagreed with itself, so there is no one verdict to expect"
 
 
@@ -25,6 +28,8 @@ class Choice(NamedTuple):
 
     seen: Evidence
     ids: list[str]
+    by_name: bool = False
+    """They were named one by one, which is the only way to overrule the referee."""
 
 
 @dataclass
@@ -33,24 +38,24 @@ class Decision:
     entries: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What was accepted, by request key."""
     changes: Counter[str] = field(default_factory=Counter)
-    """Failed submissions of the run that the entries settle, chosen or not, by direction."""
+    """Changed records of the run that the entries settle, chosen or not, by direction."""
     refused: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """Ids, by why they cannot be accepted."""
     unchanged: int = 0
-    """Chosen submissions that did not fail."""
+    """Chosen submissions in which nothing changed."""
     doubts: list[str] = field(default_factory=list)
     saved_in: Path | None = None
     """The file that holds the entries, if they are not in a store."""
 
 
-def by_ids(view: ReplayView, ids: Collection[str]) -> list[Choice]:
+def by_ids(view: ReplayView, ids: Collection[str], by_name: bool = True) -> list[Choice]:
     """Choose records by id. An id is matched exactly, or else whatever its case."""
     wanted = {each.lower(): each for each in ids}
     found: defaultdict[str, list[Choice]] = defaultdict(list)
     for seen in evidence(view):
         for record_id in seen.outcome.ids:
             if record_id.lower() in wanted:
-                found[record_id.lower()].append(Choice(seen, [record_id]))
+                found[record_id.lower()].append(Choice(seen, [record_id], by_name))
     missing = [each for folded, each in wanted.items() if folded not in found]
     if missing:
         more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
@@ -67,49 +72,80 @@ def by_ids(view: ReplayView, ids: Collection[str]) -> list[Choice]:
 
 def by_groups(view: ReplayView, groups: Collection[str]) -> list[Choice]:
     """Choose every record of these causes."""
-    known = {cause.id for cause in view.summary.causes}
+    known = _titles(view)
     missing = [group for group in groups if group not in known]
     if missing:
         raise UsageError(
             f"Run {view.run.id} has no group {missing[0]!r};"
             f" `regrade analyze --run_id {view.run.id}` lists its groups."
         )
+    wanted = set(groups) - {_LATENCY_GROUP}
     return [
         Choice(seen, list(seen.outcome.ids))
         for seen in evidence(view)
-        if seen.outcome.status in TROUBLE and _group_of(view, seen) in groups
+        if not wanted.isdisjoint(_groups_of(view, seen))
     ]
 
 
-def decide(view: ReplayView, chosen: list[Choice], why: str | None) -> Decision:
+def refereed(view: ReplayView) -> list[Choice]:
+    """Choose every change that the referee calls right."""
+    changed = (seen for seen in evidence(view) if seen.mark_changed)
+    return [Choice(seen, list(seen.outcome.ids)) for seen in changed if seen.referee == "right"]
+
+
+def decide(
+    view: ReplayView, chosen: list[Choice], why: str | None, groups: Collection[str] = ()
+) -> Decision:
     """Work out what accepting these records would record, and what it must refuse."""
     decision = Decision(view.run.id)
-    inconsistent = _answered_differently(view, {seen.result.key for seen, _ in chosen})
-    titles = {cause.id: cause.title for cause in view.summary.causes}
-    stamp = {"when": now().isoformat(timespec="seconds"), "run": view.run.id}
-    for seen, ids in chosen:
-        key = seen.result.key
-        if seen.outcome.status not in TROUBLE:
+    inconsistent = _answered_differently(view, {choice.seen.result.key for choice in chosen})
+    overruled = {choice.seen.result.key for choice in chosen if choice.by_name}
+    titles = _titles(view)
+
+    def entry(accepted: Accepted, group: str, request: str) -> dict[str, Any]:
+        stamp = {"when": now().isoformat(timespec="seconds"), "run": view.run.id}
+        about = {"why": why or titles[group], "group": group, "request": request}
+        return msgspec.structs.asdict(accepted) | stamp | about
+
+    for seen, ids, _ in chosen:
+        key, in_groups = seen.result.key, _groups_of(view, seen)
+        if not in_groups:
             decision.unchanged += len(ids)
             continue
         refusal = _refusal(seen, inconsistent)
+        if not refusal and seen.objection and key not in overruled:
+            refusal = _OVERRULES
         if refusal:
             decision.refused[refusal] += ids
         elif key not in decision.entries and seen.new:
-            group = _group_of(view, seen)
-            about = {"why": why or titles[group], "group": group, "request": seen.example}
-            decision.entries[key] = msgspec.structs.asdict(Accepted.of(seen.new)) | stamp | about
+            decision.entries[key] = entry(Accepted.of(seen.new), in_groups[0], seen.example)
             decision.doubts += _doubts(seen)
-    if decision.entries:
-        for seen in evidence(view):
-            if seen.outcome.status == "failed" and seen.result.key in decision.entries:
-                decision.changes[seen.change.direction] += seen.outcome.records
+    _count_settled(view, decision)
+    if _LATENCY_GROUP in groups:
+        typical = Accepted(0.0, ms=view.summary.data["latency"]["typical_ms"])
+        decision.entries[LATENCY_KEY] = entry(typical, _LATENCY_GROUP, "every request")
     return decision
 
 
+def _count_settled(view: ReplayView, decision: Decision) -> None:
+    if not decision.entries:
+        return
+    for seen in evidence(view):
+        if seen.result.key not in decision.entries:
+            continue
+        if seen.outcome.status == "failed":
+            decision.changes[seen.change.direction] += seen.outcome.records
+        elif seen.other_changes:
+            decision.changes[seen.other_changes[0].direction] += seen.outcome.records
+
+
+def _titles(view: ReplayView) -> dict[str, str]:
+    return {each.id: each.title for each in (*view.summary.causes, *view.summary.other_changes)}
+
+
 def _doubts(seen: Evidence) -> list[str]:
-    if found := doubt(seen):
-        return [found[1]]
+    if seen.objection:
+        return [seen.objection]
     if seen.new and seen.new.kind == "exception" and seen.old and seen.old.points:
         return [f"{seen.example} earned a mark, and now raises an exception."]
     return []
@@ -145,7 +181,12 @@ def _answered_differently(view: ReplayView, keys: Collection[str]) -> set[str]:
     return {key for key, given in marks.items() if len(given) > 1}
 
 
-def _group_of(view: ReplayView, seen: Evidence) -> str:
-    if view.summary.cause_of is None:
+def _groups_of(view: ReplayView, seen: Evidence) -> list[str]:
+    """The groups of changes that an outcome is in. A slowdown is not one request's to accept."""
+    summary = view.summary
+    if summary.other_changes_of is None:
         raise UsageError(f"Run {view.run.id} could not be analysed: {view.conclusion.reason}")
-    return view.summary.cause_of(seen.result, seen.outcome)
+    groups = summary.other_changes_of(seen.result, seen.outcome)
+    if seen.outcome.status in TROUBLE and summary.cause_of:
+        groups.insert(0, summary.cause_of(seen.result, seen.outcome))
+    return [group for group in groups if group != _LATENCY_GROUP]

@@ -2,47 +2,86 @@
 
 from collections import Counter
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from regrade.engine.view import TROUBLE, Doubt, RateCounter
+from regrade.engine.view import TROUBLE, RateCounter
+from regrade.suites.replay.analysis.beyond import Beyond, BeyondSurvey
 from regrade.suites.replay.analysis.causes import CauseGroup, CauseSearch
-from regrade.suites.replay.analysis.doubts import doubt
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
 from regrade.suites.replay.analysis.group_ids import group_id
+from regrade.suites.replay.analysis.noisy import Noise, NoiseSurvey
+from regrade.suites.replay.analysis.opinions import Opinions, OpinionSurvey
+from regrade.suites.replay.graders.choosing import BASELINE
+from regrade.suites.replay.judge import PROBE
+from regrade.suites.replay.marking import same_mark
+from regrade.suites.replay.settings import ReplaySettings
 
-MAX_DOUBTS = 10
 # The run is one Firestore document.
 MAX_RATE_ROWS = 500
+
+
+class Moves(Struct):
+    """Students' marks that the candidate changes, accepted or not."""
+
+    students_gaining: int = 0
+    students_losing: int = 0
+    marks_gained: float = 0.0
+    marks_lost: float = 0.0
+
+    @property
+    def students(self) -> int:
+        return self.students_gaining + self.students_losing
+
+
+class Probes(Struct):
+    """They are counted apart from students' submissions."""
+
+    outcomes: dict[str, int] = {}
+    questions_checked: int = 0
+    """Those for which a probe was given a mark, and held to a standard."""
 
 
 class Analysis(Struct, omit_defaults=True):
     groups: list[CauseGroup] = []
     directions: dict[str, int] = {}
     """Failed and errored records, by the words for their change; the commonest first."""
-    doubts: list[Doubt] = []
+    moves: Moves = field(default_factory=Moves)
+    opinions: Opinions = field(default_factory=Opinions)
+    beyond: Beyond = field(default_factory=Beyond)
+    probes: Probes = field(default_factory=Probes)
+    noise: Noise | None = None
     by_area: list[tuple[str, int, int]] = []
     by_param_set: list[tuple[str, int, int]] = []
     has_passes: bool = True
     """False for Database-Testing's runs, which kept only the passes that had a warning."""
+    has_titles: bool = False
     skipped: dict[str, int] = {}
-    """Records, by reason."""
+    """Students' records, by reason."""
+    edited: int = 0
+    """Failed records whose question has been edited since."""
     baseline_fault: str = ""
     tested: tuple[int, int] | None = None
-    """How many areas and parameter sets had a record judged, where that is not all sampled."""
+    """How many areas and parameter sets had a student's record judged."""
 
 
-def analyse(view: ReplayView) -> Analysis:
+def analyse(settings: ReplaySettings, view: ReplayView) -> Analysis:
     """Read the run, twice if it has failures, in bounded memory."""
     totals = view.conclusion
-    if totals.tally.passed == totals.sampled and not totals.tally.counts:
+    plain = totals.tally.passed == totals.sampled and not totals.tally.counts
+    if plain and not settings.noisy and not _has_baseline(view):
         return Analysis()
-    survey, search = _Survey(), CauseSearch()
+    counts, search = _Counts(), CauseSearch()
+    opinions, beyond, noise = OpinionSurvey(), BeyondSurvey(), NoiseSurvey()
     in_trouble = totals.tally.failed + totals.tally.errored > 0
     for seen in evidence(view):
-        survey.add(seen)
+        for survey in (counts, opinions, beyond, noise):
+            survey.add(seen)
         if in_trouble:
             search.sample(seen)
-    analysis = survey.analysis(has_passes=survey.records >= totals.tally.records)
+    analysis = counts.analysis(has_passes=counts.records >= totals.tally.records)
+    analysis.opinions, analysis.beyond = opinions.opinions(), beyond.beyond()
+    if settings.noisy:
+        analysis.noise = noise.noise(settings.noise_margin)
     if in_trouble:
         analysis.groups = search.groups(evidence(view), analysis.has_passes)
     if view.run.format_version == 1:
@@ -52,45 +91,67 @@ def analyse(view: ReplayView) -> Analysis:
     return analysis
 
 
-class _Survey:
+def _has_baseline(view: ReplayView) -> bool:
+    return BASELINE.name in view.run.endpoints or BASELINE.name in view.suite.targets()
+
+
+class _Counts:
     def __init__(self) -> None:
         self.records = 0
+        self._found = Analysis()
         self._directions: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
+        self._probes: Counter[str] = Counter()
         self._by_area, self._by_param_set = RateCounter(), RateCounter()
         self._areas: set[str] = set()
         self._param_sets: set[str] = set()
-        self._doubts: dict[tuple[str, str], Doubt] = {}
-        self._doubted: Counter[tuple[str, str]] = Counter()
-        self._baseline_fault = ""
+        self._probed: set[str] = set()
 
     def add(self, seen: Evidence) -> None:
-        outcome, reply = seen.outcome, seen.result.reply
+        outcome, reply, found = seen.outcome, seen.result.reply, self._found
         self.records += outcome.records
+        if reply and not found.baseline_fault:
+            found.baseline_fault = reply.baseline_fault[:300]
+        if outcome.status in TROUBLE:
+            self._directions[seen.change.direction] += outcome.records
+        if seen.students:
+            self._add_students(seen)
+            return
+        self._probes[outcome.status] += outcome.records
+        if PROBE in outcome.labels and outcome.status != "skipped" and seen.has_mark:
+            self._probed.add(outcome.source)
+
+    def _add_students(self, seen: Evidence) -> None:
+        outcome, found = seen.outcome, self._found
         self._by_area.add(outcome.source, outcome.status, outcome.records)
         self._by_param_set.add(seen.param_set, outcome.status, outcome.records)
         if outcome.status in ("passed", "failed"):
             self._areas.add(outcome.source)
             self._param_sets.add(seen.param_set)
-        if outcome.status == "skipped":
+        elif outcome.status == "skipped":
             self._skipped[outcome.reason] += outcome.records
-        if reply and not self._baseline_fault:
-            self._baseline_fault = reply.baseline_fault[:300]
-        if outcome.status in TROUBLE:
-            self._directions[seen.change.direction] += outcome.records
-            if found := doubt(seen):
-                key = outcome.source, found[0]
-                self._doubts.setdefault(key, Doubt(found[1], outcome.id, outcome.source))
-                self._doubted[key] += outcome.records
+        if outcome.expected is None:
+            return
+        found.has_titles = found.has_titles or bool(outcome.expected.title)
+        if outcome.status == "failed" and outcome.expected.edited:
+            found.edited += outcome.records
+        old, new = seen.moved or (0.0, 0.0)
+        if same_mark(old, new):
+            return
+        if new > old:
+            found.moves.students_gaining += outcome.records
+            found.moves.marks_gained += (new - old) * outcome.records
+        else:
+            found.moves.students_losing += outcome.records
+            found.moves.marks_lost += (old - new) * outcome.records
 
     def analysis(self, has_passes: bool) -> Analysis:
-        return Analysis(
-            directions=dict(self._directions.most_common()),
-            doubts=[self._doubts[key] for key, _ in self._doubted.most_common(MAX_DOUBTS)],
-            by_area=self._by_area.panel("").rows[:MAX_RATE_ROWS],
-            by_param_set=self._by_param_set.panel("").rows[:MAX_RATE_ROWS],
-            has_passes=has_passes,
-            skipped=dict(self._skipped.most_common()),
-            baseline_fault=self._baseline_fault,
-            tested=(len(self._areas), len(self._param_sets)),
-        )
+        found = self._found
+        found.directions = dict(self._directions.most_common())
+        found.by_area = self._by_area.panel("").rows[:MAX_RATE_ROWS]
+        found.by_param_set = self._by_param_set.panel("").rows[:MAX_RATE_ROWS]
+        found.has_passes = has_passes
+        found.skipped = dict(self._skipped.most_common())
+        found.probes = Probes(dict(self._probes), len(self._probed))
+        found.tested = (len(self._areas), len(self._param_sets))
+        return found

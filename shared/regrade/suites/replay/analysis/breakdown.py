@@ -13,9 +13,12 @@ from regrade.engine.view import RateCounter
 from regrade.inputs.jsontext import as_text
 from regrade.reports import old_tool
 from regrade.reports.data import FORMAT_VERSION
+from regrade.reports.records import cut
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
+from regrade.suites.replay.analysis.marks import MAX_CELL_CHARS
+from regrade.suites.replay.judge import GRADE_MISMATCH, GRADER_EXCEPTION, original_grade
+from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import text
-from regrade.suites.replay.standard import GRADE_MISMATCH, GRADER_EXCEPTION, original_grade
 from regrade.suites.replay.wires import wire_for
 
 COLUMNS = (
@@ -56,6 +59,10 @@ class Breakdown:
         self._by_area, self._by_param_set = RateCounter(), RateCounter()
         self._records = 0
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*COLUMNS, "old_feedback", "new_feedback") if self._feedback else COLUMNS
+
     def read(self, write_row: Callable[[str, Sequence[str]], object]) -> None:
         """Count every finding, and give `write_row` its category and CSV cells."""
         for seen in evidence(self._view):
@@ -67,6 +74,8 @@ class Breakdown:
                 if self._feedback or finding.category != "feedback_warnings":
                     self._count(seen, finding, outcome.ids)
                     cells = _cells(seen, finding)
+                    if self._feedback:
+                        cells += [_feedback(seen.old), _feedback(seen.new)]
                     for record_id in outcome.ids:
                         write_row(finding.category, (*cells[:2], record_id, *cells[2:]))
 
@@ -103,7 +112,11 @@ class Breakdown:
         }
         if not has_passes:
             report["caveat"] = "This run kept no passes, so there are counts but no rates."
-        return report | {"causes": view.summary.causes, "doubts": view.summary.doubts}
+        return report | {
+            "causes": view.summary.causes,
+            "other_changes": view.summary.other_changes,
+            "doubts": view.summary.doubts,
+        }
 
     def _count(self, seen: Evidence, finding: Finding, ids: Sequence[str]) -> None:
         kind = "warning_type" if finding.category.endswith("warnings") else "error_type"
@@ -143,6 +156,10 @@ def _cells(seen: Evidence, finding: Finding) -> list[str]:
         *("" if value is None else text(value) for value in (answer, response)),
         finding.message,
     ]
+
+
+def _feedback(marking: Marking | None) -> str:
+    return cut(as_text(marking.feedback or ""), MAX_CELL_CHARS) if marking else ""
 
 
 def _direction(seen: Evidence) -> str:

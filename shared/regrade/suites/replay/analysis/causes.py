@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 
 from msgspec import Struct
 
@@ -15,11 +16,10 @@ from regrade.engine.model import Outcome, Result
 from regrade.engine.view import TROUBLE, Cause
 from regrade.suites.replay.analysis import separate, traits
 from regrade.suites.replay.analysis.change import Change
-from regrade.suites.replay.analysis.doubts import doubt
 from regrade.suites.replay.analysis.evidence import Evidence
 from regrade.suites.replay.analysis.group_ids import group_id
 from regrade.suites.replay.analysis.separate import Condition, Requests, Rule
-from regrade.suites.replay.standard import STALE
+from regrade.suites.replay.judge import STALE
 
 SAMPLED_FAILURES = 2_000
 SAMPLED_PASSES = 12_000
@@ -57,7 +57,7 @@ class CauseFinder:
     def number_of(self, seen: Evidence) -> int:
         """The place, among the groups, of the first that a failure fits."""
         change = seen.change
-        candidates = self._with_change[change] or self._with_change[Change(change.kind)]
+        candidates = self._with_change[change] or self._with_change[_catch_all(change)]
         fitting = candidates & self.fitting(seen)
         lowest_bit = fitting & -fitting
         return lowest_bit.bit_length() - 1
@@ -91,6 +91,7 @@ class CauseSearch:
 
     def __init__(self) -> None:
         self._failures: dict[Change, Requests] = {}
+        self._called_wrong: set[Change] = set()
         self._passes = Requests(SAMPLED_PASSES)
         self._previous: object = None
 
@@ -126,9 +127,11 @@ class CauseSearch:
                 passes_fitting[finder.fitting(seen)] += seen.outcome.records
         per_change = Counter(group.change for group in groups if group.cause.records)
         for number, (group, found) in enumerate(zip(groups, members, strict=True)):
-            members_named = "" if group.rule else str(found.keys_digest)
+            members_named = (
+                "" if group.rule or not group.change.is_of_mark else str(found.keys_digest)
+            )
             group.cause.id = group_id(group.change, group.rule, members_named)
-            if has_passes:
+            if has_passes and group.change.is_of_mark:
                 group.cause.where = _where(group.rule, found, alone=per_change[group.change] == 1)
             if group.rule:
                 fitting = (n for bits, n in passes_fitting.items() if bits & (1 << number))
@@ -136,8 +139,12 @@ class CauseSearch:
         return groups
 
     def _failures_like(self, change: Change) -> Requests:
-        if change not in self._failures and change.raises and len(self._failures) >= MAX_SIGNATURES:
-            change = Change(change.kind)
+        # The referee decides some of a bug's failures and not others, so rules ignore its call.
+        wrong, change = change.wrong, Change(change.kind, change.signature)
+        if change not in self._failures and len(self._failures) >= MAX_SIGNATURES:
+            change = _catch_all(change)
+        if wrong:
+            self._called_wrong.add(change)
         if change not in self._failures:
             self._failures[change] = Requests(SAMPLED_FAILURES)
         return self._failures[change]
@@ -147,9 +154,14 @@ class CauseSearch:
         for change, failures in self._failures.items():
             grade_class = _COMPARABLE_PASSES.get(change.kind)
             comparable = passes.bits(Condition("recorded", grade_class)) if grade_class else 0
-            rules = separate.rules(failures, passes, comparable or passes.every())
-            for rule in (*rules, ()):
-                groups.append(CauseGroup(change, rule, Cause("", change.in_words())))
+            # An edit or a field's name is its own explanation.
+            found = separate.rules(failures, passes, comparable or passes.every())
+            rules = list(found) if change.is_of_mark else []
+            halves = [change]
+            if change in self._called_wrong:
+                halves.append(Change(change.kind, change.signature, wrong=True))
+            for half, rule in product(halves, (*rules, ())):
+                groups.append(CauseGroup(half, rule, Cause("", half.in_words(), kind=half.kind)))
         return groups
 
 
@@ -162,13 +174,16 @@ class _Members:
     areas: set[str] = field(default_factory=set)
     """Up to two."""
     keys_digest: int = 0
-    example_records: int = 0
+    example_weight: tuple[bool, int] = (False, -1)
 
     def add(self, seen: Evidence) -> None:
         cause, key, records = self.cause, seen.result.key, seen.outcome.records
         cause.records += records
-        if doubt(seen):
+        call = seen.referee if seen.mark_changed else None
+        if call == "wrong":
             cause.doubted += records
+        elif call == "right":
+            cause.confirmed += records
         if key not in self.recent_keys:
             cause.requests += 1
             # A sum, so that the order of the run does not matter.
@@ -179,8 +194,20 @@ class _Members:
             self.recent_keys.add(key)
         if len(self.areas) < 2:
             self.areas.add(seen.outcome.source)
-        if records > self.example_records and seen.result.request:
-            self.example_records, cause.example = records, seen.example
+        # The best example is one that a person must judge, and that many students sent.
+        weight = (call != "right", seen.students)
+        if weight > self.example_weight and seen.result.request:
+            self.example_weight, cause.example = weight, seen.example_of(seen.change)
+            cause.reason = seen.opinion.reason if seen.opinion and seen.mark_changed else ""
+
+
+def _catch_all(change: Change) -> Change:
+    """Where a change is counted once there are too many signatures."""
+    return (
+        change
+        if change.kind in ("malformed", "no_answer")
+        else Change(change.kind, "", change.wrong)
+    )
 
 
 def _where(rule: Rule, members: _Members, alone: bool) -> str:

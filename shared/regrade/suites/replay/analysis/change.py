@@ -19,6 +19,12 @@ Kind = Literal[
     "exception_to_partial",
     "new_exception",
     "other_exception",
+    "marked_right",
+    "marked_wrong",
+    "feedback",
+    "fields",
+    "exceptions",
+    "latency",
     "flaky",
     "malformed",
     "no_answer",
@@ -33,6 +39,12 @@ _WORDS: dict[Kind, str] = {
     "exception_to_partial": "was an exception, now a partial mark",
     "new_exception": "now an exception",
     "other_exception": "now another exception",
+    "marked_right": "a wrong probe is marked correct",
+    "marked_wrong": "a right probe is marked incorrect",
+    "feedback": "feedback changed",
+    "fields": "a field changed",
+    "exceptions": "a crash ended",
+    "latency": "slower",
     "flaky": "flaky",
 }
 
@@ -45,6 +57,12 @@ class Change(Struct, frozen=True, array_like=True):
     kind: Kind
     signature: str = ""
     """Tells changes of one kind apart: the grader's own words, or a finding's type."""
+    wrong: bool = False
+    """The referee calls it wrong, which sets it apart from changes that may be accepted in bulk."""
+
+    @property
+    def is_of_mark(self) -> bool:
+        return self.kind not in ("feedback", "fields", "exceptions", "latency")
 
     @property
     def direction(self) -> str:
@@ -57,26 +75,30 @@ class Change(Struct, frozen=True, array_like=True):
 
     @property
     def can_be_accepted(self) -> bool:
-        return self.kind not in ("flaky", "malformed", "no_answer")
+        return not self.wrong and self.kind not in ("flaky", "malformed", "no_answer")
 
     def in_words(self) -> str:
-        if self.raises:
+        if self.kind == "fields" and self.signature:
+            return f"the field `{self.signature}` changed"
+        if self.kind == "feedback":
+            return f"feedback: {self.signature or 'other edits'}"
+        if self.raises or self.kind == "exceptions":
             return f"{self.direction} ({self.signature or 'of other kinds'})"
         return self.direction
 
 
-def mark_change(old: Marking, points: float) -> Change:
+def mark_change(old: Marking, points: float) -> Kind:
     """The change from a marking to a different mark."""
     correct, incorrect = same_mark(points, 1), same_mark(points, 0)
     if old.points is None:
         if correct:
-            return Change("exception_to_correct")
-        return Change("exception_to_incorrect" if incorrect else "exception_to_partial")
+            return "exception_to_correct"
+        return "exception_to_incorrect" if incorrect else "exception_to_partial"
     if incorrect and same_mark(old.points, 1):
-        return Change("lost")
+        return "lost"
     if correct and same_mark(old.points, 0):
-        return Change("gained")
-    return Change("raised" if points > old.points else "lowered")
+        return "gained"
+    return "raised" if points > old.points else "lowered"
 
 
 def signature(marking: Marking, response: str, answer: str) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 from regrade.engine.model import Finding
 from regrade.engine.view import Detail
 from regrade.inputs.jsontext import as_text
-from regrade.suites.replay.analysis.doubts import doubt
+from regrade.probes import KINDS
 from regrade.suites.replay.analysis.evidence import Evidence
-from regrade.suites.replay.marking import Marking
-from regrade.suites.replay.request import text
-from regrade.suites.replay.standard import (
+from regrade.suites.replay.judge import (
     FEEDBACK_MISMATCH,
     GRADER_EXCEPTION,
     PARSING_ERROR,
     original_grade,
 )
+from regrade.suites.replay.marking import Marking
+from regrade.suites.replay.request import text
 from regrade.suites.replay.wires import Wire
 
 _CURL = 'curl -sS "$ENDPOINT"'
@@ -24,7 +24,7 @@ _CURL_MUED = (
     'url="${ENDPOINT%%[?]*}"; base="${url%/}";'
     ' curl -sS "${base%/evaluate}/evaluate${ENDPOINT#"$url"}"'
 )
-_BASIS = {"accepted": " (accepted)", "baseline": " (baseline)"}
+_BASIS = {"accepted": " (accepted)", "baseline": " (baseline)", "referee": " (referee)"}
 
 
 def detail(api_mode: str, wire: Wire, seen: Evidence) -> Detail:
@@ -35,10 +35,7 @@ def detail(api_mode: str, wire: Wire, seen: Evidence) -> Detail:
         headers = (f"-H {shlex.quote(f'{name}: {value}')}" for name, value in wire.headers.items())
         body = f"--data-raw {shlex.quote(wire.body(seen.result.request))}"
         command = " ".join([_CURL_MUED if api_mode == "mued" else _CURL, *headers, body])
-    found = doubt(seen)
-    return Detail(
-        _fields(seen), feedback if any(feedback) else None, command, found[1] if found else ""
-    )
+    return Detail(_fields(seen), feedback if any(feedback) else None, command, seen.objection)
 
 
 def finding_fields(wire: Wire, seen: Evidence, finding: Finding) -> dict[str, Any]:
@@ -76,6 +73,8 @@ def _fields(seen: Evidence) -> dict[str, str]:
     }
     if standard and standard.marking.kind == "exception":
         fields["Earlier exception"] = standard.marking.error_text
+    if seen.outcome.expected and seen.outcome.expected.probe:
+        fields["Probe"] = KINDS.get(seen.outcome.expected.probe, seen.outcome.expected.probe)
     recorded = seen.outcome.expected and seen.outcome.expected.recorded
     if recorded and standard and standard.basis != "recorded":
         fields["Recorded as"] = recorded.in_words()
@@ -92,6 +91,18 @@ def _fields(seen: Evidence) -> dict[str, str]:
         fields["Asked again"] = markings.again.in_words()
     if markings.baseline and standard and standard.basis != "baseline":
         fields["The baseline says"] = markings.baseline.in_words()
+    if markings.opinion:
+        said = {True: "right", False: "wrong", None: "no opinion"}[markings.opinion.correct]
+        fields["The referee"] = f"{said}: {markings.opinion.reason}"
+    if markings.repeats:
+        for name, marks in zip(
+            ("Candidate's marks", "Baseline's marks"), markings.repeats, strict=True
+        ):
+            fields[name] = ", ".join(f"{mark:g}" for mark in marks)
+    for change in seen.other_changes:
+        if change.kind == "fields":
+            before, after = map(as_text, seen.texts_of(change))
+            fields[f"Field {change.signature}"] = f"{before} became {after}"
     if markings.baseline_fault:
         fields["The baseline failed"] = markings.baseline_fault
     return fields

@@ -27,5 +27,7 @@ def group_id(change: Change, rule: Rule, members: str = "") -> str:
     `members` stands for the requests of a group that no rule describes.
     """
     token = _TOKENS.get(change.kind, f"{change.kind} {{}}").format(change.signature)
+    if change.wrong:
+        token += " wrong"
     name = repr((token, [tuple(condition) for condition in rule]))
     return hashlib.sha256((name + members).encode()).hexdigest()[:6]

@@ -1,0 +1,56 @@
+"""The referee that a run names: the bundled one, a user's function, an installed one, or none."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from regrade.errors import TargetError, UsageError
+from regrade.host import plugins, python
+from regrade.referee import Opinion, opinion
+from regrade.suites.replay.request import Request
+
+ENTRY_POINTS = "regrade.referees"
+BUNDLED, NONE = "math", "none"
+MAX_REASON_CHARS = 500
+
+log = logging.getLogger("regrade")
+
+
+class Referee:
+    """Says whether a response is right, or declines."""
+
+    def __init__(self, spec: str, folder: Path, seconds: float) -> None:
+        self._spec, self._seconds = spec, seconds
+        self._function: Callable[..., Any] | None = None
+        self._failed = False
+        if spec.startswith(python.PREFIX):
+            self._function = python.load_named(spec, folder, "referee")
+        elif spec not in (BUNDLED, NONE):
+            self._function = plugins.find(ENTRY_POINTS, spec, {}, "referee")
+        if self._function is not None and not callable(self._function):
+            raise UsageError(f"referee: {spec} is not a function")
+
+    async def opinion(self, request: Request) -> Opinion | None:
+        """None only where the run has no referee."""
+        if self._spec == NONE:
+            return None
+        if self._function is None:
+            return opinion(*request.plain())
+        try:
+            said = await python.call(self._function, *request.plain(), seconds=self._seconds)
+            return _opinion_in(said)
+        except TargetError as error:
+            # An opinion is advice: without it, every record still has its standard.
+            if not self._failed:
+                log.warning("The referee failed, and so gave no opinion: %s", error)
+            self._failed = True
+            return Opinion(None, f"the referee failed: {error}"[:MAX_REASON_CHARS], "failed")
+
+
+def _opinion_in(said: Any) -> Opinion:
+    """A user's referee returns True, False or None, alone or with its reason."""
+    correct, reason = said if isinstance(said, tuple) and len(said) == 2 else (said, "")
+    if correct is not None and not isinstance(correct, bool):
+        raise TargetError("Exception", f"it returned {type(correct).__name__}, not a bool or None")
+    return Opinion(correct, str(reason)[:MAX_REASON_CHARS] or "the referee gave no reason")
