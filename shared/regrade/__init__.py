@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from regrade.app.asking import ask
     from regrade.app.decisions import accept, acceptances, revoke
     from regrade.app.exclusions import exclude, exclusions, include
+    from regrade.app.onehop_template import onehop_template
     from regrade.app.results import Record, RunResult
     from regrade.app.running import resume, run
     from regrade.app.samples import Sample, draw, export
@@ -34,6 +35,7 @@ __all__ = [
     "exclusions",
     "export",
     "include",
+    "onehop_template",
     "open_run",
     "resume",
     "revoke",
@@ -47,6 +49,7 @@ _HOMES = {
     "regrade.app.asking": ("ask",),
     "regrade.app.decisions": ("accept", "acceptances", "revoke"),
     "regrade.app.exclusions": ("exclude", "exclusions", "include"),
+    "regrade.app.onehop_template": ("onehop_template",),
     "regrade.app.results": ("Record", "RunResult"),
     "regrade.app.running": ("resume", "run"),
     "regrade.app.samples": ("Sample", "draw", "export"),
