@@ -13,7 +13,7 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
     red = replay(rows, answer=new)
     red_id = red.report["run_id"]
     assert (red.code, red.report["failed"]) == (1, 105)
-    assert "for `v0+a*t` is now correct, but at a=2, t=3, v0=5 the response is 6" in red.out
+    assert "a*t` for `v0+a*t` is now correct, but at a=2, t=3," in red.out
     assert [doubt["source"] for doubt in red.report["doubts"]] == [area_id(68)]
 
     with opened(red.report["reports"]["report.html"]) as page:
@@ -27,7 +27,9 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
         assert len(download(page)) == 105
 
     accepted = cli("accept", *FUNCTION, "--from_csv", "ticked.csv")
-    assert accepted.code == 0 and "worth another look (2)" in accepted.out
+    assert accepted.code == 1 and "Accepted 103 requests" in accepted.out
+    [bugs] = [line for line in accepted.out.splitlines() if " --ids " in line and "ID" not in line]
+    assert cli("accept", *FUNCTION, "--ids", *bugs.split()[-2:]).code == 0
     green = replay(rows, None, "--api_mode", "mued", answer=new)
     assert (green.code, green.report["passed"], green.report["sampled"]) == (0, 1198, 1198)
     assert green.report["counts"]["accepted"] == 105

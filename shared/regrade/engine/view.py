@@ -69,6 +69,18 @@ class RateCounter:
         return Rates(title, [row for row in self.rows() if row[1]])
 
 
+class Origin(Struct):
+    """The commit that brought a change in."""
+
+    commit: str
+    """The full hash, or "" for uncommitted work."""
+    title: str
+    date: str = ""
+    files: list[str] = []
+    caveat: str = ""
+    """Why it may instead be one of the commits just before."""
+
+
 class Cause(Struct):
     """Failed or errored records that probably have one explanation."""
 
@@ -91,6 +103,7 @@ class Cause(Struct):
     """What that judge says of the example."""
     kind: str = ""
     """A word for programs that names the change."""
+    origin: Origin | None = None
 
     @property
     def title(self) -> str:
