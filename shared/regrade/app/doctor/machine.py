@@ -22,6 +22,10 @@ def check_sandbox(settings: GraderSettings) -> Check:
 def check_firestore(workspace: Workspace, subject: str) -> Check:
     """Try the rights and the index that a run needs, if Firestore is configured."""
     if workspace.remote is None:
+        unconfirmed = workspace.ledgers.read("acceptances", subject).unconfirmed
+        if unconfirmed:
+            remedy = "No run can pass until you set GCP_PROJECT_ID or run `regrade accept move`."
+            return Check.failed("firestore", f"{unconfirmed}.", remedy)
         return Check.skipped("firestore", "It is not configured, so runs stay on this machine.")
     from regrade.backends.google.firestore.trial import SIGN_IN, TrialError
 
