@@ -78,8 +78,8 @@ def _tables(columns: list[_Column], search_path: str) -> Check:
     if absent:
         return Check.failed("tables", f"There is no column {', '.join(absent)}.", own_sql)
     found = f"All {len(NEEDED)} have their columns."
-    if "Submission.rawRequest" not in present:
-        found += " Submission has no rawRequest, so requests are rebuilt from the questions."
+    if not any(column.name == "rawRequest" and column.readable for column in columns):
+        found += " No Submission.rawRequest can be read, so requests are rebuilt from questions."
     return Check.passed("tables", found)
 
 
