@@ -1,78 +1,73 @@
-"""How many changed requests a sample of 500 finds, by coverage and uniformly.
+"""How many changed requests a sample finds, by coverage and uniformly.
 
 The history is the recorded corpus with skewed popularity: areas, and the responses within an
-area, are shuffled and then drawn with a weight of 1 / rank.
+area, are shuffled and then drawn with a weight of 1 / rank. It has 50,000 submissions and the
+sample 500; for a part of the areas, both are cut down in proportion.
 """
 
 import random
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
-from statistics import fmean
 
 import msgspec
 
+from benchmarks.corpus_parts import PARTS, is_changed, load, part_of
 from regrade import wiring
 from regrade.engine.suite import Sampling
-from regrade.suites.replay import sample
-from regrade.suites.replay.settings import ReplaySettings
-from tests.support.corpus import Corpus
-from tests.support.needs import ROOT
+from regrade.suites.replay.sources.choosing import requests
+from regrade.suites.replay.sources.settings import SourceSettings
 
-SUBMISSIONS, LIMIT, HISTORIES = 50_000, 500, 10
+SUBMISSIONS, LIMIT, HISTORIES = 50_000, 500, 20
 
 
-def skewed_history(corpus, chance):
-    by_area = defaultdict(list)
-    for row in corpus.rows():
-        by_area[row["area"]].append(row)
+def skewed_history(areas, size, chance):
     rows, weights = [], []
-    for area_rank, area in enumerate(chance.sample(list(by_area.values()), len(by_area)), 1):
+    for area_rank, area in enumerate(chance.sample(areas, len(areas)), 1):
         rows += chance.sample(area, len(area))
         shares = [1 / rank for rank in range(1, len(area) + 1)]
         weights += [share / sum(shares) / area_rank for share in shares]
-    drawn = chance.choices(rows, weights, k=SUBMISSIONS)
+    drawn = chance.choices(rows, weights, k=size)
     return [{**row, "id": f"s{number}"} for number, row in enumerate(drawn)]
 
 
-def is_changed(entry):
-    old, new = (entry[version]["body"].get("result") for version in ("old", "new"))
-    if new is None:
-        return old is not None
-    return new["is_correct"] != (old is not None and old["is_correct"])
-
-
-def found(corpus, history, method, seed):
+def found(corpus, history, **flags):
     """Changed requests in the sample, and areas that it missed."""
-    settings = ReplaySettings(
-        eval_function_name="f", from_file=str(history), sql_limit=LIMIT, sampling=method, seed=seed
-    )
+    settings = SourceSettings(eval_function_name="f", from_file=str(history), **flags)
     services = wiring.local(history.parent / "home").services
     sampling = Sampling(services.store, services.files, {}, None)
-    jobs = sample.jobs(settings, sampling)
-    changed = sum(is_changed(corpus.recorded(job.request.plain()._asdict())) for job in jobs)
+    sent = [groups[0].request.plain()._asdict() for _, groups in requests(settings, sampling)]
+    changed = sum(is_changed(corpus.recorded(request)) for request in sent)
     return changed, sampling.notes["areas"] - sampling.notes["areas_tested"]
 
 
+def compare(corpus, parts, history):
+    by_area = defaultdict(list)
+    for entry, row in zip(corpus.replies, corpus.rows(), strict=True):
+        if part_of(entry["area"]) in parts:
+            by_area[row["area"]].append({**row, "raw_response": None})
+    share = len(by_area) / len(corpus.areas)
+    changed, missed = Counter(), Counter()
+    for seed in range(HISTORIES):
+        rows = skewed_history([*by_area.values()], round(SUBMISSIONS * share), random.Random(seed))
+        history.write_bytes(msgspec.json.Encoder().encode_lines(rows))
+        for method in ("uniform", "coverage"):
+            flags = {"sql_limit": round(LIMIT * share), "seed": seed / HISTORIES}
+            changes, areas = found(corpus, history, sampling=method, **flags)
+            changed[method] += changes / HISTORIES
+            missed[method] += areas / HISTORIES
+    return (
+        f"{' and '.join(parts)}: coverage finds {changed['coverage'] / changed['uniform']:.2f}x as"
+        f" many changed requests ({changed['coverage']:.1f} against {changed['uniform']:.1f}), and"
+        f" misses {missed['coverage']:.1f} areas against {missed['uniform']:.1f}"
+    )
+
+
 def main():
-    if not (folder := ROOT.parent / "shared" / "data" / "graders").exists():
-        print("Coverage sampling: not measured without the recorded corpus.")
-        return
-    corpus, results = Corpus(folder), defaultdict(list)
+    corpus, _ = load()
     with tempfile.TemporaryDirectory() as scratch:
-        history = Path(scratch) / "history.jsonl"
-        for seed in range(HISTORIES):
-            rows = skewed_history(corpus, random.Random(seed))
-            history.write_bytes(msgspec.json.Encoder().encode_lines(rows))
-            for method in ("uniform", "coverage"):
-                results[method].append(found(corpus, history, method, seed / HISTORIES))
-    means = {
-        method: [fmean(each) for each in zip(*runs, strict=True)]
-        for method, runs in results.items()
-    }
-    for method, (changed, missed) in means.items():
-        print(f"{method}: {changed:.1f} changed requests found, {missed:.1f} areas missed")
-    print(f"Coverage finds {means['coverage'][0] / means['uniform'][0]:.2f}x as many.")
+        for parts in (PARTS, PARTS[:1], PARTS[1:]):
+            print(compare(corpus, parts, Path(scratch) / "history.jsonl"), flush=True)
 
 
 if __name__ == "__main__":

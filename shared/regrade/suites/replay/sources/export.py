@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from regrade.inputs import jsontext
-from regrade.suites.replay.sources.base import Submissions, reference_answer
+from regrade.suites.replay.sources.base import Submissions, reference_answer, usual_case
 from regrade.suites.replay.sources.row_values import Exported
 
 
@@ -33,10 +33,13 @@ def _shared(group: Submissions) -> dict[str, Any]:
         "grade": recorded.grade,
         "feedback": recorded.feedback,
         "error": recorded.error,
-        "symbols": params.pop("symbols"),
-        "cases": params.pop("cases"),
         "grade_params": params,
     }
+    # What reading would alter in a column of its own stays among the parameters.
+    if isinstance(params.get("symbols"), dict):
+        shared["symbols"] = params.pop("symbols")
+    if _are_usual(params.get("cases")):
+        shared["cases"] = params.pop("cases")
     if recorded.was_correct is not None:
         shared["was_correct"] = recorded.was_correct
     if recorded.title:
@@ -47,3 +50,9 @@ def _shared(group: Submissions) -> dict[str, Any]:
     if more != Exported():
         shared["regrade"] = more
     return shared
+
+
+def _are_usual(cases: Any) -> bool:
+    if not isinstance(cases, list) or not all(isinstance(case, dict) for case in cases):
+        return False
+    return jsontext.exact([usual_case(case) for case in cases]) == jsontext.exact(cases)
