@@ -7,10 +7,17 @@ from regrade.engine.suite import Sampling
 from regrade.suites.replay.sources.choosing import requests
 from regrade.suites.replay.sources.settings import SourceSettings
 from tests.replay.conftest import run_flags, stored_outcomes, submission, write_history
-from tests.replay.sources.conftest import FUNCTION, draw
+from tests.replay.sources import conftest
+from tests.replay.sources.conftest import FUNCTION
 from tests.support.graders import following
 
 QUESTIONS = 'title,answer,params\nSpeed,v0 + a*t,\nForce,9.81,"{""rtol"": 0.01}"\n'
+
+
+def draw(**flags):
+    """With a baseline, every probe has a standard. Drawing asks neither grader."""
+    graders = {"endpoint": "http://127.0.0.1:1/", "baseline_endpoint": "http://127.0.0.1:2/"}
+    return conftest.draw(**graders, **flags)
 
 
 def probes_of(sample):

@@ -9,7 +9,8 @@ from msgspec import Raw
 
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
-from regrade.inputs.tables import folded, listed, renamer
+from regrade.inputs.spelling import folded
+from regrade.inputs.tables import listed, renamer
 from regrade.suites.replay.sources.grades import full_marks
 
 OF_A_QUESTION = (
