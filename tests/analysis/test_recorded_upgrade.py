@@ -28,8 +28,8 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
 
     accepted = cli("accept", *FUNCTION, "--from_csv", "ticked.csv")
     assert accepted.code == 1 and "Accepted 103 requests" in accepted.out
-    [bugs] = [line for line in accepted.out.splitlines() if " --ids " in line and "ID" not in line]
-    assert cli("accept", *FUNCTION, "--ids", *bugs.split()[-2:]).code == 0
+    bugs = accepted.out.partition("name it with --ids.")[2].split()[:2]
+    assert cli("accept", *FUNCTION, "--ids", *bugs).code == 0
     green = replay(rows, None, "--api_mode", "mued", answer=new)
     assert (green.code, green.report["passed"], green.report["sampled"]) == (0, 1198, 1198)
     assert green.report["counts"]["accepted"] == 105
