@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from regrade.app.analysis import analyze, compare
     from regrade.app.asking import ask
     from regrade.app.decisions import accept, acceptances, revoke
+    from regrade.app.doctor.checkup import doctor
     from regrade.app.exclusions import exclude, exclusions, include
     from regrade.app.onehop_template import onehop_template
     from regrade.app.results import Record, RunResult
@@ -30,6 +31,7 @@ __all__ = [
     "ask",
     "compare",
     "delete",
+    "doctor",
     "draw",
     "exclude",
     "exclusions",
@@ -48,6 +50,7 @@ _HOMES = {
     "regrade.app.analysis": ("analyze", "compare"),
     "regrade.app.asking": ("ask",),
     "regrade.app.decisions": ("accept", "acceptances", "revoke"),
+    "regrade.app.doctor.checkup": ("doctor",),
     "regrade.app.exclusions": ("exclude", "exclusions", "include"),
     "regrade.app.onehop_template": ("onehop_template",),
     "regrade.app.results": ("Record", "RunResult"),

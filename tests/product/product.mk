@@ -1,7 +1,7 @@
 # .venv has the oldest Python that regrade supports. These are the functions' and the newest.
 DEPLOYED := 3.13
 NEWEST := 3.14
-DEPLOYED_TESTS := tests/engine tests/contract tests/replay tests/cloud
+DEPLOYED_TESTS := tests/engine tests/contract tests/replay tests/wires tests/cloud
 
 .PHONY: test-deployed test-newest
 setup: .rig/python-$(NEWEST)

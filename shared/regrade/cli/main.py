@@ -15,6 +15,7 @@ from regrade.version import __version__
 # Only the chosen command is imported, which keeps start-up short.
 COMMANDS = {
     "demo": "see a regression caught, with no set-up",
+    "doctor": "check a set-up, and say how to mend it",
     "run": "replay past submissions against a grader, and gate the release",
     "resume": "continue a run that was interrupted",
     "runs": "list runs, or delete one",
