@@ -12,6 +12,7 @@ from regrade.errors import UsageError
 from regrade.suites.replay import accepted_file
 from regrade.suites.replay.analysis import acceptance
 from regrade.suites.replay.analysis.acceptance import Decision
+from regrade.suites.replay.analysis.evidence import Evidence
 
 
 @blocking
@@ -74,9 +75,7 @@ def revoke(
     elif ids or from_csv:
         given = read_ids(ids, from_csv)
         view = replay_view(workspace, _run_meant(run_id, given, from_csv), function)
-        found = {
-            each.seen.result.key for each in acceptance.by_ids(view, given.ids)
-        } & entries.keys()
+        found = {_key_of(each.seen) for each in acceptance.by_ids(view, given.ids)} & entries.keys()
     else:
         groups = [each.lower() for each in listed(group)]
         found = {key for key, entry in entries.items() if _came_from(entry, run_id, groups)}
@@ -133,6 +132,12 @@ def _run_meant(run_id: str | None, given: GivenIds | None, from_csv: object) -> 
 
 def _came_from(entry: dict[str, Any], run_id: str | None, groups: list[str]) -> bool:
     return run_id in (None, entry.get("run")) and (not groups or entry.get("group") in groups)
+
+
+def _key_of(seen: Evidence) -> str:
+    """Where the record's acceptance is stored."""
+    expected = seen.outcome.expected
+    return (expected and expected.accepted_under) or seen.result.key
 
 
 def _whole_key(start: str, entries: dict[str, Any]) -> str:

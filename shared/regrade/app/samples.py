@@ -79,7 +79,7 @@ def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
     count = 0
     with write_whole(path) as stream:
         for _, groups in requests(settings, sampling):
-            for line in lines(groups):
+            for line in lines(groups, settings.keep_column):
                 stream.write(line)
                 count += 1
         if not count:
@@ -89,6 +89,12 @@ def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
 
 def _only(records: Iterable[Record], ids: Collection[str]) -> Iterable[Record]:
     for record in records:
-        kept = [each for each in record.ids if each in ids]
-        if kept:
-            yield replace(record, id=kept[0], twins=tuple(kept[1:]))
+        chosen = [each for each in record.ids if each in ids]
+        if not chosen:
+            continue
+        expected = record.expected
+        # A replay's kept cells stand in the order of the ids.
+        if getattr(expected, "kept", None):
+            cells = dict(zip(record.ids, expected.kept, strict=True))
+            expected = replace(expected, kept=[cells[each] for each in chosen])
+        yield Record(chosen[0], expected, record.source, tuple(chosen[1:]))

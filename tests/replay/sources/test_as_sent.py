@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import regrade
+from regrade import wiring
 from regrade.suites.replay.request import Request
 from tests.replay.conftest import submission, write_history
 from tests.replay.sources.conftest import FUNCTION, draw, expectations
@@ -98,11 +100,18 @@ def test_cases_go_in_the_teachers_order(cli, serve, sql, overlapping):
     assert code() == 0
 
 
-def test_submissions_name_the_key_of_cases_in_order_of_content(sql, export, overlapping):
+def test_an_acceptance_made_with_cases_in_order_of_content_stands(cli, serve, export, overlapping):
     overlapping(NARROW, WIDE)
-    [row] = export().values()
     former = Request.of(9.8, 9, {"symbols": {}, "cases": [WIDE, NARROW]})
-    assert row["regrade"]["former_key"] == former.key
+    store = wiring.local().services.store
+    store.amend_ledger("acceptances", "compareExpressions", {former.key: {"grade": 0.0}})
+    run = ("run", "--endpoint", serve(following(first_case_wins)).url, *FUNCTION)
+    [submission_id] = export()
+    assert cli(*run, "--from_file", "history.jsonl").code == 1
+    failed = cli(*run).report
+    assert (failed["failed"], cli(*run, "--rerun", failed["run_id"]).code) == (1, 1)
+    assert regrade.revoke("compareExpressions", ids=submission_id) == [former.key]
+    assert cli(*run).code == 0
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,10 @@ def test_kept_cells_follow_their_ids_and_stop_no_merging(cli, grader, monkeypatc
     run_id = cli(*run_flags(grader.url, "in.csv"), *words).report["run_id"]
     cli("exclusions", "--eval_function_name", "f", "add", "--any_id", "--ids", "s2")
     del expected["s2"]
-    assert kept(draw(rerun=run_id, **keep)) == expected
+    assert kept(draw(rerun=run_id, eval_function_name="f")) == expected
+    cli("export", "--eval_function_name", "f", "--from_file", "in.csv", *words)
+    exported = draw(from_file="history.jsonl", **keep)
+    assert (kept(exported), kept(exported.only({"s3"}))) == (expected, {"s3": expected["s3"]})
 
 
 def test_a_query_names_and_keeps_columns(sql):

@@ -63,6 +63,8 @@ class Expected(Struct, array_like=True, omit_defaults=True, gc=False):
     """The kind of probe, if no student sent this."""
     fields: dict[str, Any] = {}
     """The recorded reply's other fields, where the source has them."""
+    accepted_under: str = ""
+    """The key of `accepted`, if that is the request's former key."""
 
     @property
     def recorded(self) -> Marking | None:

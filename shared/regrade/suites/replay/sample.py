@@ -54,11 +54,18 @@ def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict
 
 
 def _job(key: str, groups: list[Submissions], acceptances: dict[str, dict[str, Any]]) -> ReplayJob:
-    entry = acceptances.get(key)
+    former_key = ""
+    if key not in acceptances:
+        former_key = next(
+            (each.former_key for each in groups if each.former_key in acceptances), ""
+        )
+    entry = acceptances.get(former_key or key)
     accepted = msgspec.convert(entry, Accepted) if entry else None
     records = []
     for group in groups:
-        expected = replace(group.recorded, accepted=accepted) if accepted else group.recorded
+        expected = group.recorded
+        if accepted:
+            expected = replace(expected, accepted=accepted, accepted_under=former_key)
         records.append(Record(group.ids[0], expected, group.area, tuple(group.ids[1:])))
     first = groups[0]
     return Job(first.request, records, key, traits.facets(first), fault=first.fault)

@@ -8,6 +8,7 @@ from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.noisy import Noise
 from regrade.suites.replay.judge import ACCEPTED, FLAKY
 from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.sources import left_out
 
 # --noisy is suggested once this many records, and this share of those that failed, were flaky.
 MANY_FLAKY, MANY_FLAKY_SHARE = 5, 0.2
@@ -74,6 +75,7 @@ def also_counted(settings: ReplaySettings, view: RunView, analysis: Analysis) ->
         yield f"By the referee, {counted(losing, 'right submission')} earned nothing, then as now."
     if view.run.notes.get("exclusions"):
         yield f"{view.run.notes['exclusions']:,} submissions are on the exclusion list."
+    yield from left_out.lines(view.run.notes)
 
 
 def tables(analysis: Analysis) -> Iterator[Table]:

@@ -22,7 +22,14 @@ from regrade.suites.replay.sources.settings import read_source_flags
 from regrade.suites.replay.wires.settings import read_wire_flags
 
 # What makes a rerun send the same requests to the same kind of grader.
-_INHERITED = ("eval_function_name", "source_eval_function_name", "api_mode", "mued_schemas", "wire")
+_INHERITED = (
+    "eval_function_name",
+    "source_eval_function_name",
+    "api_mode",
+    "mued_schemas",
+    "wire",
+    "keep_column",
+)
 
 
 class ReplaySettings(GraderSettings, kw_only=True):

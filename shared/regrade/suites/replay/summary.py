@@ -68,6 +68,7 @@ def _data(settings: ReplaySettings, view: RunView, analysis: Analysis) -> dict[s
         "sampling": settings.sampling,
         "partial": bool(settings.rerun or notes.get("partial")),
         "coverage": coverage,
+        "left_out": notes.get("left_out", {}),
         "directions": analysis.directions,
         "excused": excuses.count(view.conclusion.tally, analysis),
         "max_excused": settings.max_excused,
