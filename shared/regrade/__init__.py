@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from regrade.app.decisions import accept, acceptances, revoke
     from regrade.app.doctor.checkup import doctor
     from regrade.app.exclusions import exclude, exclusions, include
+    from regrade.app.init import init
     from regrade.app.onehop_template import onehop_template
     from regrade.app.results import Record, RunResult
     from regrade.app.running import resume, run
@@ -37,6 +38,7 @@ __all__ = [
     "exclusions",
     "export",
     "include",
+    "init",
     "onehop_template",
     "open_run",
     "resume",
@@ -53,6 +55,7 @@ _HOMES = {
     "regrade.app.doctor.checkup": ("doctor",),
     "regrade.app.exclusions": ("exclude", "exclusions", "include"),
     "regrade.app.onehop_template": ("onehop_template",),
+    "regrade.app.init": ("init",),
     "regrade.app.results": ("Record", "RunResult"),
     "regrade.app.running": ("resume", "run"),
     "regrade.app.samples": ("Sample", "draw", "export"),

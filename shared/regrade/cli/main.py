@@ -16,6 +16,7 @@ from regrade.version import __version__
 COMMANDS = {
     "demo": "see a regression caught, with no set-up",
     "doctor": "check a set-up, and say how to mend it",
+    "init": "find the grader in this folder, and write regrade.toml",
     "run": "replay past submissions against a grader, and gate the release",
     "resume": "continue a run that was interrupted",
     "runs": "list runs, or delete one",

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from regrade.engine.model import Job, Record
 from regrade.engine.ports import newest_entries
 from regrade.engine.suite import Sampling
+from regrade.probes import words_in
 from regrade.stats.noise import MAX_CALLS
 from regrade.suites.replay.analysis import traits
 from regrade.suites.replay.expected import LATENCY_KEY, Accepted, Expected
-from regrade.suites.replay.graders.choosing import has_baseline
+from regrade.suites.replay.graders.choosing import diff, has_baseline
 from regrade.suites.replay.judge import NO_STANDARD_REASON
 from regrade.suites.replay.referees import Referee
 from regrade.suites.replay.request import Request
@@ -30,7 +31,8 @@ log = logging.getLogger("regrade")
 def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
     """A job for each distinct request of the sample, with its acceptance if it has one."""
     acceptances = _acceptances(settings, sampling)
-    made = (_job(key, groups, acceptances) for key, groups in requests(settings, sampling))
+    words = words_in(diff(settings)) if settings.probes else []
+    made = (_job(key, groups, acceptances) for key, groups in requests(settings, sampling, words))
     count = 0
     for job in _with_standards(settings, sampling, made):
         for each in _one_for_each_record(job) if settings.no_dedupe else [job]:

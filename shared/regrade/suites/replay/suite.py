@@ -20,6 +20,8 @@ from regrade.suites.replay.analysis.analysis import Analysis, analyse
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayResult
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.graders import choosing as graders
+from regrade.suites.replay.graders.ordering import likeliest_first
+from regrade.suites.replay.graders.unreached import changed_lines
 from regrade.suites.replay.judge import ACCEPTED, FLAKY, STALE
 from regrade.suites.replay.marking import Markings
 from regrade.suites.replay.migration import migrate_request
@@ -87,7 +89,7 @@ class ReplaySuite(Suite[ReplaySettings]):
             raise UsageError("referee: a cloud run cannot run your Python files")
 
     def sample(self, sampling: Sampling) -> Iterable[Job]:
-        return sample.jobs(self.settings, sampling)
+        return likeliest_first(self.settings, sample.jobs(self.settings, sampling))
 
     @asynccontextmanager
     async def connect(self, access: Access, http: Http) -> AsyncIterator[ReplayTarget]:
@@ -108,7 +110,9 @@ class ReplaySuite(Suite[ReplaySettings]):
         return f"{seen.change.direction}: {seen.example}"
 
     def analyse(self, view: RunView) -> Analysis:
-        return analyse(self.settings, view)
+        analysis = analyse(self.settings, view)
+        analysis.changed_lines = changed_lines(self.settings, view.results())
+        return analysis
 
     def summarise(self, view: RunView) -> Summary:
         return summary.summarise(self.settings, view)

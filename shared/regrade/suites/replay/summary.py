@@ -14,6 +14,7 @@ from regrade.suites.replay.analysis import beyond
 from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.causes import CauseFinder
 from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.graders import unreached
 from regrade.suites.replay.settings import ReplaySettings
 
 _COVERAGE = ("areas", "areas_tested", "param_sets", "param_sets_tested")
@@ -40,6 +41,7 @@ def summarise(settings: ReplaySettings, view: RunView) -> Summary:
     summary.lines += sentences.what_changed(view, analysis)
     summary.lines += excuses.lines(tally, analysis)
     summary.lines += sentences.also_counted(settings, view, analysis)
+    unreached.add_to_summary(summary, analysis.changed_lines)
     if not summary.data["partial"]:
         summary.lines += _reach(settings, view, analysis, summary)
     if tally.failed or tally.errored:

@@ -12,6 +12,7 @@ from regrade.suites.replay.analysis.group_ids import group_id
 from regrade.suites.replay.analysis.noisy import Noise, NoiseSurvey
 from regrade.suites.replay.analysis.opinions import Opinions, OpinionSurvey
 from regrade.suites.replay.graders.choosing import BASELINE
+from regrade.suites.replay.graders.unreached import ChangedLines
 from regrade.suites.replay.judge import PROBE
 from regrade.suites.replay.marking import same_mark
 from regrade.suites.replay.settings import ReplaySettings
@@ -62,6 +63,8 @@ class Analysis(Struct, omit_defaults=True):
     baseline_fault: str = ""
     tested: tuple[int, int] | None = None
     """How many areas and parameter sets had a student's record judged."""
+    """How many areas and parameter sets had a record judged, where that is not all sampled."""
+    changed_lines: ChangedLines | None = None
 
 
 def analyse(settings: ReplaySettings, view: ReplayView) -> Analysis:

@@ -72,10 +72,8 @@ def add_to_summary(summary: Summary, changed: ChangedLines | None) -> None:
         title = "Changed lines that no request ran"
         if changed.not_run > len(places):
             title += f" (the first {len(places)})"
-        table = Table(title, ["Line", "Code"], [])
-        for place, each in zip(places, changed.first_not_run, strict=True):
-            table.rows.append([place, each.code])
-        summary.panels.append(table)
+        code = (each.code for each in changed.first_not_run)
+        summary.panels.append(Table(title, ["Line", "Code"], list(zip(places, code, strict=True))))
     elif changed.traced:
         summary.lines.append(f"Every changed line in a function was run ({changed.traced:,}).")
     if changed.untraced:

@@ -1,0 +1,59 @@
+"""Which changed lines were run, and which requests go first."""
+
+import regrade
+from tests.graders.conftest import rows
+
+GRADER = '''\
+LIMIT = 1
+
+def rare(response):
+    """Only one request comes here."""
+    return response == "rare"
+
+def grade(response, answer, params):
+    assert rare.__doc__
+    if response == "rare":
+        return rare(response)
+    elif response == "never":
+        return (
+            1 <= 2
+        )
+    return response == answer
+'''
+
+
+def test_the_report_lists_changed_lines_that_no_request_ran(repo, run):
+    repo.commit({"grader.py": GRADER})
+    changed = GRADER.replace("<=", ">=").replace("LIMIT = 1", "LIMIT = 2  ").replace("Only", "Just")
+    changed = changed.replace(
+        "    return response == answer", "    # Why.\n    return answer == response"
+    )
+    unused = "def helper():\n    return 1\n"
+    repo.write({"grader.py": changed, "unused.py": unused, "grader_test.py": unused})
+    result = run(rows("x", "y"), baseline_ref="main")
+    assert result
+    assert result.report["changed_lines"] == {
+        "traced": 3,
+        "not_run": 2,
+        "untraced": 2,
+        "first_not_run": [
+            {"file": "grader.py", "line": 13, "code": "1 >= 2"},
+            {"file": "unused.py", "line": 2, "code": "return 1"},
+        ],
+    }
+    sentence = "No request ran 2 of the 3 changed lines in functions: grader.py:13, unused.py:2"
+    assert sentence in str(result)
+    (repo.folder / ".regrade/graders").rename(repo.folder / "gone")
+    assert sentence in str(regrade.open_run(result.run_id))
+
+
+def test_requests_that_last_ran_a_changed_function_go_first(repo, run):
+    repo.commit({"grader.py": GRADER})
+    history = rows(*(f"r{n}" for n in range(60)), "rare", grade=0)
+    before = [record.id for record in run(history, seed=0.5).records]
+    assert before[0] != "s60"
+    repo.write({"grader.py": GRADER.replace('return response == "rare"', "return False")})
+    result = run(history, seed=0.5, baseline_ref="main")
+    before.remove("s60")
+    assert [record.id for record in result.records] == ["s60", *before]
+    assert "Every changed line in a function was run (1)." in str(result)

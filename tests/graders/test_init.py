@@ -1,0 +1,50 @@
+import tomllib
+
+import pytest
+
+import regrade
+from tests.graders.conftest import EQUAL, rows
+
+USUAL = EQUAL.replace("grade", "evaluation_function")
+
+
+def test_from_init_to_a_changed_mark(repo, cli, history):
+    files = {"app/evaluation.py": USUAL, "app/units.py": USUAL, "app/other.py": EQUAL}
+    repo.commit({**files, "config.json": '{"EvaluationFunctionName": "is \\"equal\\""}'})
+    done = cli("init")
+    assert (done.code, "regrade run --baseline_ref main" in done.out) == (0, True)
+    written = tomllib.loads((repo.folder / "regrade.toml").read_text())
+    assert written["grader"] == "python:app/evaluation.py:evaluation_function"
+    assert written["eval_function_name"] == 'is "equal"'
+
+    past = history(rows("x", grade=1))
+    assert cli("run", "--from_file", past).code == 0
+    repo.write({"app/evaluation.py": USUAL.replace("==", "!=")})
+    assert cli("run", "--from_file", past, "--baseline_ref", "main").code == 1
+
+
+def test_an_existing_file_is_kept(repo):
+    repo.write({"grader.py": EQUAL, "regrade.toml": "# Mine."})
+    with pytest.raises(regrade.UsageError, match="already exists"):
+        regrade.init()
+    assert (repo.folder / "regrade.toml").read_text() == "# Mine."
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "cause"),
+    [
+        ({"tests/a.py": EQUAL, ".venv/a.py": EQUAL, "b.py": "("}, {}, "No function"),
+        ({"a.py": EQUAL, "b.py": EQUAL}, {}, "python:a.py:grade, python:b.py:grade"),
+        ({}, {"grader": "https://example.invalid/secret"}, "expected python:"),
+    ],
+)
+def test_it_does_not_guess(repo, files, flags, cause):
+    repo.write(files)
+    with pytest.raises(regrade.UsageError, match=cause):
+        regrade.init(**flags)
+    assert not (repo.folder / "regrade.toml").exists()
+
+
+def test_outside_git(tmp_path):
+    (tmp_path / "grader.py").write_text(EQUAL)
+    assert regrade.init()[1:] == ("python:grader.py:grade", tmp_path.name, None)
