@@ -74,12 +74,12 @@ def test_a_wheel_on_the_newest_python_does_every_job(serve, postgres, history_db
 
     first = regrade("demo")
     demo = ("--eval_function_name", "demoQuantities")
-    assert regrade("analyze")["errors_analysis"]["total"] == first["failed"] == 53
-    regrade("accept", *demo, "--from_csv", f"analysis_{first['run_id']}.csv")
+    assert regrade("analyze")["errors_analysis"]["total"] == first["failed"] == 85
+    regrade("accept", *demo, "--refereed")
     succeed(commands / "regrade", "exclusions", *demo, "list")
     second = json.loads(call(commands / "regrade", "demo", "--json").stdout)
-    assert second["passed"] == 1000
-    assert "53" in succeed(commands / "regrade", "compare", first["run_id"], second["run_id"])
+    assert second["failed"] == 60
+    assert "25" in succeed(commands / "regrade", "compare", first["run_id"], second["run_id"])
 
     monkeypatch.setenv("DATABASE_URL", postgres.url(history_db))
     function = ("--eval_function_name", "arrayEqual")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from regrade import wiring
-from tests.replay.conftest import distinct, run_flags, submission, write_history
+from tests.replay.conftest import distinct, run_flags, stored_outcomes, submission, write_history
 from tests.support.postgres import free_port
 
 
@@ -171,16 +171,18 @@ def test_students_text_cannot_drive_the_terminal_or_ci(replay, grader):
     assert not any(line.lstrip().startswith("::") for line in done.out.splitlines())
 
 
-def test_the_demo_catches_its_bug_and_exits_0(cli):
+def test_the_demo_shows_a_bug_a_fix_and_a_probes_find_and_exits_0(cli):
     done = cli("demo")
     assert (done.code, done.report["verdict"]) == (0, "failed")
-    assert (done.report["failed"], done.report["errored"]) == (53, 0)
+    causes = [(c["kind"], c["doubted"], c["confirmed"]) for c in done.report["causes"]]
+    assert causes == [("lost", 56, 0), ("new_exception", 4, 0), ("exception_to_correct", 0, 25)]
+    assert (done.report["submissions"]["failed"], done.report["probes"]["failed"]) == (75, 10)
     assert all(Path(link).is_file() for link in done.report["reports"].values())
 
 
 def test_the_demo_says_so_once_its_changes_are_accepted(cli, caplog):
-    groups = [cause["id"] for cause in cli("demo").report["causes"]]
-    assert cli("accept", "--eval_function_name", "demoQuantities", "--group", *groups).code == 0
+    failed = [each for each, record in stored_outcomes(cli("demo")).items() if record.findings]
+    assert cli("accept", "--eval_function_name", "demoQuantities", "--ids", *failed).code == 0
     caplog.clear()
     done = cli("demo")
     assert (done.code, done.report["verdict"]) == (0, "passed")

@@ -71,16 +71,23 @@ def analyze(
 
 
 @blocking
-def compare(run_a: str, run_b: str, *, top_n: int = 10) -> dict[str, Any]:
-    """List what newly fails, is fixed and still fails in run B. `top_n` of each are described."""
+def compare(
+    run_a: str, run_b: str, *, top_n: int = 10, gate: float | None = None
+) -> dict[str, Any]:
+    """List what newly fails, is fixed and still fails in run B, and estimate the difference.
+
+    `top_n` of each list are described. `gate` is the fall in the pass rate, in points, to rule out.
+    """
     _check_top_n(top_n)
+    if gate is not None and not 0 <= gate < 100:
+        raise UsageError("gate: expected percentage points, from 0 to under 100")
     workspace = Workspace()
     first, second = _finished(workspace, run_a), _finished(workspace, run_b)
     report: dict[str, Any] = {"format_version": data.FORMAT_VERSION}
     for name, view in (("a", first), ("b", second)):
         totals = data.report_data(view)
         report[name] = {key: totals[key] for key in _ABOUT_A_RUN}
-    return report | comparison.compare(first, second, top_n)
+    return report | comparison.compare(first, second, top_n, gate)
 
 
 def _check_top_n(top_n: int) -> None:

@@ -23,16 +23,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="records shown in each list; --json lists them all (default: 10)",
     )
+    parser.add_argument(
+        "--gate",
+        type=float,
+        metavar="POINTS",
+        help="exit 0 only if B's pass rate is shown to be at most this much lower",
+    )
     add_json_flag(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    report = regrade.compare(args.run_a, args.run_b, top_n=args.top_n)
+    report = regrade.compare(args.run_a, args.run_b, top_n=args.top_n, gate=args.gate)
     if args.json:
         print_json(report)
     else:
         console.show(_lines(report, args.top_n))
-    return 0
+    return int(report["gate"]["exit_code"]) if "gate" in report else 0
 
 
 def _lines(report: dict[str, Any], top: int) -> Iterator[str]:
@@ -43,6 +49,7 @@ def _lines(report: dict[str, Any], top: int) -> Iterator[str]:
         f" {report['only_in_a']:,} only in A, {report['only_in_b']:,} only in B."
     )
     yield from report["caveats"]
+    yield from _sizes(report)
     for name, heading in comparison.HEADINGS.items():
         entries = report[name]
         if entries or name in _ALWAYS_SHOWN:
@@ -51,6 +58,22 @@ def _lines(report: dict[str, Any], top: int) -> Iterator[str]:
             yield from (f"  {entry.id}  {_about(entry)}" for entry in entries[:top])
             if top and len(entries) > top:
                 yield f"  ... and {len(entries) - top:,} more"
+    if "gate" in report:
+        verdict = report["gate"]["verdict"].replace("_", " ").upper()
+        yield from ("", f"{verdict}  {report['gate']['reason']}")
+
+
+def _sizes(report: dict[str, Any]) -> Iterator[str]:
+    sizes = {"Pass rate, in points": report["pass_rate"], **report["measurements"]}
+    for name, size in sizes.items():
+        if size:
+            low, high = size["interval"]
+            interval = f"95% interval {low:+.3g} to {high:+.3g}"
+            yield f"{name}: {size['difference']:+.3g} in B ({interval})."
+    if report["latency"]:
+        yield f"Latency: B is {report['latency']['words']}."
+        for record, in_a, in_b in report["latency"]["slowed_most"]:
+            yield f"  {record}  {console.amount(in_a, 'ms')} -> {console.amount(in_b, 'ms')}"
 
 
 def _about(entry: comparison.Entry) -> str:

@@ -1,7 +1,9 @@
-"""Replay a made-up history against the new version of a small grader, and catch its bug."""
+"""Replay a made-up history against the new version of a small grader, and catch its bugs."""
 
 import argparse
 import logging
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -11,10 +13,11 @@ from regrade.app.options import Options
 from regrade.app.results import RunResult
 from regrade.cli.gated import add_output_flags, conclude
 from regrade.demo import grader, history
-from regrade.demo.server import serving
+from regrade.demo.server import Handler, serving
 from regrade.host.files import write_whole
 
 SUBMISSIONS = 1000
+PROBES = 200
 
 log = logging.getLogger("regrade")
 
@@ -46,16 +49,21 @@ def _replay(options: Options) -> RunResult:
     path = options.workspace().home / "demo-history.jsonl"
     with write_whole(path) as stream:
         stream.write(msgspec.json.Encoder().encode_lines(history.submissions(SUBMISSIONS)))
-    with serving(_version_2) as url:
+    with serving(_answering(grader.version_1)) as old, serving(_answering(grader.version_2)) as new:
         flags = {
             "eval_function_name": "demoQuantities",
-            "endpoint": url,
+            "endpoint": new,
+            "baseline_endpoint": old,
             "from_file": path,
             "sql_limit": "all",
+            "probes": PROBES,
             "seed": 0.5,
         }
         return running.start("replay", flags, options)
 
 
-async def _version_2(request: web.BaseRequest) -> web.Response:
-    return web.json_response(grader.version_2(await request.json()))
+def _answering(version: Callable[[dict[str, Any]], grader.Reply]) -> Handler:
+    async def answer(request: web.BaseRequest) -> web.Response:
+        return web.json_response(version(await request.json()))
+
+    return answer

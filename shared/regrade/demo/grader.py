@@ -1,6 +1,5 @@
-"""A grader of physical quantities, such as `2.5 km`. Version 2 has one improvement and one bug."""
+"""A grader of physical quantities, such as `2.5 km`. Version 2 has one fix and two bugs."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +15,8 @@ _UNITS = {
     "V": ("voltage", 1.0),
     "mV": ("voltage", 0.001),
 }
-_QUANTITY = re.compile(r"\s*([-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?)\s*([A-Za-z]+)\s*")
+_QUANTITY_1 = re.compile(r"\s*([-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?)\s+([A-Za-z]+)\s*")
+_QUANTITY_2 = re.compile(r"\s*([-+]?\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*")
 
 Reply = dict[str, Any]
 
@@ -26,30 +26,29 @@ def version_1(request: dict[str, Any]) -> Reply:
         allowed = params.get("atol", 0) + params.get("rtol", 0) * abs(answer)
         return bool(abs(value - answer) <= allowed)
 
-    return _grade(request["response"], request["answer"], request["params"], close)
+    return _grade(request, _QUANTITY_1, close)
 
 
 def version_2(request: dict[str, Any]) -> Reply:
-    """Reads a decimal comma. But the move to `isclose` dropped the absolute tolerance."""
+    """Needs no space before a unit. But it has lost exponents, and the absolute tolerance."""
 
     def close(value: float, answer: float, params: dict[str, Any]) -> bool:
-        return math.isclose(value, answer, rel_tol=params.get("rtol", 1e-9))
+        return bool(abs(value - answer) <= params.get("rtol", 0) * abs(answer))
 
-    response = request["response"].replace(",", ".")
-    return _grade(response, request["answer"], request["params"], close)
+    return _grade(request, _QUANTITY_2, close)
 
 
 def _grade(
-    response: str,
-    answer: str,
-    params: dict[str, Any],
+    request: dict[str, Any],
+    quantity: re.Pattern[str],
     close: Callable[[float, float, dict[str, Any]], bool],
 ) -> Reply:
     try:
-        (kind, value), (wanted_kind, wanted) = _read(response), _read(answer)
+        kind, value = _read(request["response"], quantity)
+        wanted_kind, wanted = _read(request["answer"], quantity)
     except ValueError as error:
         return {"error": {"message": "The response could not be read.", "detail": str(error)}}
-    correct = kind == wanted_kind and close(value, wanted, params)
+    correct = kind == wanted_kind and close(value, wanted, request["params"])
     hint = "Check your arithmetic." if kind == wanted_kind else f"The answer is a {wanted_kind}."
     return {
         "command": "eval",
@@ -57,8 +56,8 @@ def _grade(
     }
 
 
-def _read(text: str) -> tuple[str, float]:
-    match = _QUANTITY.fullmatch(text)
+def _read(text: str, quantity: re.Pattern[str]) -> tuple[str, float]:
+    match = quantity.fullmatch(text)
     if not match or match[2] not in _UNITS:
         raise ValueError(f"`{text}` is not a number and a unit")
     kind, scale = _UNITS[match[2]]

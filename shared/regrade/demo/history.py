@@ -23,7 +23,8 @@ _AREAS: list[tuple[str, float, str, dict[str, float]]] = [
 def submissions(count: int) -> Iterator[dict[str, Any]]:
     chance = random.Random(1)
     for _ in range(count):
-        area, value, unit, params = chance.choice(_AREAS)
+        area, value, unit, tolerance = chance.choice(_AREAS)
+        params = {"physical_quantity": True, **tolerance}
         request = {
             "response": _attempt(chance, value, unit),
             "answer": f"{value:g} {unit}",
@@ -45,13 +46,12 @@ def submissions(count: int) -> Iterator[dict[str, Any]]:
 
 def _attempt(chance: random.Random, value: float, unit: str) -> str:
     attempts = {
-        f"{value:g} {unit}": 40,
-        f"{value:g}{unit}": 10,
+        f"{value:g} {unit}": 48,
+        f"{value:g}{unit}": 3,
         f"{float(f'{value:.2g}'):g} {unit}": 14,
         f"{value * chance.uniform(0.99, 1.01):.4g} {unit}": 6,
         f"{value * chance.choice([0.1, 0.5, 2, 10, -1]):g} {unit}": 18,
-        f"{value * chance.uniform(1.3, 3):.3g} {unit}": 8,
+        f"{value * chance.uniform(1.3, 3):.4g} {unit}": 8,
         f"{value:g}": 3,
-        f"{value:g} {unit} ".replace(".", ","): 1,
     }
     return chance.choices(list(attempts), list(attempts.values()))[0]

@@ -5,12 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
+from regrade.engine.gate import EXIT_CODES
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import TROUBLE, RunView
 from regrade.errors import UsageError
-from regrade.reports import console, records
+from regrade.reports import console, difference, records
+from regrade.reports.difference import PASS_RATE, Pairs
 
 ABSENT = "absent"
+_JUDGED = {"passed", "failed"}
 HEADINGS = {
     "newly_failing": "Newly failing",
     "fixed": "Fixed",
@@ -47,27 +50,41 @@ class _Before(Struct, gc=False):
     message: str = ""
     measurements: dict[str, float] | None = None
     excuse: Any = None
+    ms: float | None = None
 
 
 _NOT_THERE = _Before(ABSENT)
 
 
-def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
+def compare(
+    first: RunView, second: RunView, examples: int, margin: float | None = None
+) -> dict[str, Any]:
+    """List the differences and estimate their size. With a margin, also give a verdict."""
     if first.run.suite != second.run.suite:
         raise UsageError(
             f"Run {first.run.id} is a {first.run.suite} run and {second.run.id} a"
             f" {second.run.suite} run, so they have no record in common."
         )
     excuses = first.suite.excuses
-    earlier = {record: _before(outcome, excuses) for record, _, outcome in _matched(first, second)}
+    earlier = {
+        record: _before(outcome, excuses, result.ms)
+        for record, result, outcome in _matched(first, second)
+    }
     kept = [len(earlier), 0]
     lists: dict[str, list[Entry]] = {name: [] for name in HEADINGS}
-    shared = 0
-    for record, _, now in _matched(second, first):
+    shared = paired = 0
+    pairs = Pairs()
+    for record, result, now in _matched(second, first):
         before = earlier.pop(record, _NOT_THERE)
         kept[1] += 1
-        shared += before is not _NOT_THERE
-        if name := _list_for(before, now, excuses):
+        if before is not _NOT_THERE:
+            shared += 1
+        name = _list_for(before, now, excuses)
+        if before.status in _JUDGED:
+            paired += 1
+            pairs.begin(record, result, before.ms)
+            _add_pair(pairs, before, now, excused=name == "excused")
+        if name:
             message = records.message(now) if now.status in TROUBLE else before.message
             lists[name].append(Entry(record, now.source, before.status, now.status, message))
         if changed := _changed_measurements(before, now):
@@ -82,7 +99,14 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
     caveats = [*_caveats(first, kept[0]), *_caveats(second, kept[1])]
     if first.run.created_at > second.run.created_at:
         caveats.append("A is the later run, so these are the changes of going back to B.")
+    sizes = _sizes(pairs)
+    if margin is not None:
+        all_run = not (first.conclusion.not_run or second.conclusion.not_run)
+        most = max(first.conclusion.denominator, second.conclusion.denominator, 1)
+        gate = difference.gate(pairs.estimates().get(PASS_RATE), margin, paired / most, all_run)
+        sizes["gate"] = {**gate._asdict(), "exit_code": EXIT_CODES[gate.verdict]}
     return {
+        **sizes,
         "in_both": shared,
         "only_in_a": len(earlier),
         "only_in_b": kept[1] - shared,
@@ -92,17 +116,35 @@ def compare(first: RunView, second: RunView, examples: int) -> dict[str, Any]:
     }
 
 
+def _add_pair(pairs: Pairs, before: _Before, now: Outcome, excused: bool) -> None:
+    # An error or a skip in B may hide a failure, and an acceptance is no improvement.
+    passes = now.status == "passed" and not excused
+    pairs.add(PASS_RATE, float(before.status == "passed"), float(passes))
+    if now.status in _JUDGED and before.measurements and now.measurements:
+        for name in before.measurements.keys() & now.measurements.keys() - {PASS_RATE}:
+            pairs.add(name, before.measurements[name], now.measurements[name])
+
+
+def _sizes(pairs: Pairs) -> dict[str, Any]:
+    estimates = pairs.estimates()
+    pass_rate = estimates.pop(PASS_RATE, None)
+    return {
+        "pass_rate": difference.described(pass_rate, scale=100) if pass_rate else None,
+        "measurements": {name: difference.described(estimates[name]) for name in sorted(estimates)},
+        "latency": pairs.latency(),
+    }
+
+
 def _matched(view: RunView, other: RunView) -> Iterator[tuple[str, Result, Outcome]]:
     """Each outcome, under the id that its record has in both runs."""
     for result, outcome in view.outcomes():
         yield view.suite.match_id(outcome, other.suite), result, outcome
 
 
-def _before(outcome: Outcome, excuses: Collection[str]) -> _Before:
+def _before(outcome: Outcome, excuses: Collection[str], ms: float | None) -> _Before:
     message = records.message(outcome) if outcome.status in TROUBLE else ""
-    return _Before(
-        outcome.status, outcome.source, message, outcome.measurements, _excuse(outcome, excuses)
-    )
+    excuse = _excuse(outcome, excuses)
+    return _Before(outcome.status, outcome.source, message, outcome.measurements, excuse, ms)
 
 
 def _excuse(outcome: Outcome, excuses: Collection[str]) -> Any:
@@ -133,7 +175,7 @@ def _list_for(before: _Before, now: Outcome, excuses: Collection[str]) -> str:
 def _changed_measurements(
     before: _Before, now: Outcome
 ) -> dict[str, tuple[float | None, float | None]]:
-    both_judged = {before.status, now.status} <= {"passed", "failed"}
+    both_judged = {before.status, now.status} <= _JUDGED
     if before.measurements == now.measurements or not both_judged:
         return {}
     old, new = before.measurements or {}, now.measurements or {}

@@ -45,7 +45,7 @@ class Latency(Generic[Label]):
     slowed_most: tuple[Slowed[Label], ...]
     """Each was timed once, so it may be a cold start. Worth showing when `slower` is true."""
 
-    def in_words(self) -> str:
+    def in_words(self, baseline: str = "the baseline") -> str:
         if self.low > 1:
             pace = f"{self.ratio:.1f} times slower than"
             low, high = self.low, self.high
@@ -56,7 +56,7 @@ class Latency(Generic[Label]):
             pace = f"{self.ratio:.1f} times as long as"
             low, high = self.low, self.high
         return (
-            f"{pace} the baseline on the same {self.requests:,} requests "
+            f"{pace} {baseline} on the same {self.requests:,} requests "
             f"(95% interval {low:.2f} to {high:.2f})"
         )
 

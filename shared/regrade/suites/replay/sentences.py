@@ -68,7 +68,7 @@ def also_counted(settings: ReplaySettings, view: RunView, analysis: Analysis) ->
     if beyond.noisy_fields:
         names = ", ".join(f"`{name}`" for name in beyond.noisy_fields[:10])
         yield f"Not compared, because they differ from call to call: {names}."
-    if beyond.slowdown:
+    if beyond.slowdown and beyond.slowdown.slower:
         yield f"The candidate is {beyond.slowdown.words}."
     losing = sum(each.students for each in analysis.opinions.mismarked if each.losing)
     if losing:
