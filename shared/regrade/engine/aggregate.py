@@ -42,7 +42,8 @@ def bare_view(services: Services, run: Run) -> RunView:
     """Open a closed run's results, without the suite's summary."""
     if run.conclusion is None:
         raise UsageError(f"Run {run.id} has not finished; see `regrade resume --help`.")
-    return RunView(run, run.conclusion, services.suite_of(run), services.reader)
+    suite = services.suite_of(run)
+    return RunView(run, run.conclusion, suite, services.reader, files=services.files)
 
 
 def open_view(services: Services, run: Run) -> RunView:

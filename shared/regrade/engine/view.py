@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from regrade.engine import gate
 from regrade.engine.model import Commit, ExpectedT, Outcome, ReplyT, RequestT, Result
-from regrade.engine.ports import Reader
+from regrade.engine.ports import Files, Reader
 from regrade.engine.run import Conclusion, Run
 from regrade.engine.types import Types
 
@@ -173,6 +173,8 @@ class RunView(Generic[RequestT, ExpectedT, ReplyT]):
     suite: "Suite[Any]"
     store: Reader
     summary: Summary = field(default_factory=Summary)
+    files: Files | None = None
+    """Holds, under `run.folder`, what a suite keeps that is too large for the run itself."""
 
     @property
     def pass_rate(self) -> float:
