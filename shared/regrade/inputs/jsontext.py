@@ -37,7 +37,7 @@ def parse(text: str | bytes) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep") from None
-    if len(text) > 2 * MAX_DEPTH:
+    if _brackets(text) > MAX_DEPTH:
         check_depth(value)
     return value
 
@@ -108,6 +108,13 @@ def _parts(text: str, opening: str, closing: str, separators: str) -> list[str]:
     if depth:
         raise ValueError("JSON is cut short")
     return parts
+
+
+def _brackets(text: str | bytes) -> int:
+    """No value is nested deeper than this, which is far quicker to find than its depth."""
+    if isinstance(text, str):
+        return text.count("[") + text.count("{")
+    return text.count(b"[") + text.count(b"{")
 
 
 def check_depth(value: Any) -> None:

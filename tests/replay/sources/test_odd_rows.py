@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regrade.engine import plan
+from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.sources.base import NO_PARAMS
 from regrade.suites.replay.sources.columns import NAMES
 from regrade.suites.replay.sources.export import lines
 from regrade.suites.replay.sources.files import file_rows
 from regrade.suites.replay.sources.grades import read_grade
-from regrade.suites.replay.sources.recorded import as_sent, recorded_reply
+from regrade.suites.replay.sources.recorded import as_sent, read_reply
 from regrade.suites.replay.sources.rows import RowHistory
 from regrade.suites.replay.sources.settings import SourceSettings
 from regrade.suites.replay.sources.spool import by_request
@@ -230,6 +231,8 @@ def test_any_row_is_read_or_errored_and_survives_export(fields):
 
 @given(JSON)
 def test_any_stored_exchange_is_read_or_refused(value):
-    assert recorded_reply(json.dumps(value)).was_correct in (None, True, False)
+    known = Expected()
+    read_reply(json.dumps(value), known)
+    assert known.was_correct in (None, True, False)
     with suppress(ValueError):
         assert json.loads(as_sent(NO_PARAMS, json.dumps({"params": value}), {}).params.text)

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from regrade.inputs import jsontext
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params, Request, request_key
@@ -70,6 +72,11 @@ class Source(ABC):
 def unreadable(ids: list[str], area: str, fault: str, recorded: Expected) -> Submissions:
     """Submissions that get an outcome of their own, and are never sent."""
     return Submissions(ids, area, NO_PARAMS, "null", "null", recorded, jsontext.mended(fault))
+
+
+def without_kept(recorded: Expected) -> Expected:
+    """What submissions must share to become one."""
+    return replace(recorded, kept=[]) if recorded.kept else recorded
 
 
 def former_key(response: str, answer: str, params: Params, former: Params) -> str:

@@ -21,7 +21,7 @@ from regrade.suites.replay.sources.areas import Area, Areas, Column, is_jsonb, j
 from regrade.suites.replay.sources.base import Question, Source, Submissions, parsed
 from regrade.suites.replay.sources.connection import snapshot
 from regrade.suites.replay.sources.grades import declared_decimals, read_grade
-from regrade.suites.replay.sources.recorded import Sent, as_sent, recorded_reply
+from regrade.suites.replay.sources.recorded import Sent, as_sent, read_reply
 from regrade.suites.replay.sources.settings import SourceSettings
 
 ROWS_PER_FETCH = 5000
@@ -41,18 +41,16 @@ SELECT coalesce(json_agg(json_build_array(id, "responseAreaId")), '[]')::text FR
 # Responses are grouped as text, because jsonb holds 1.0 and 1 to be equal and a grader may not.
 _GROUPS = """
 SELECT "responseAreaId"::text, to_jsonb(submission)::text COLLATE "C", answer::text COLLATE "C",
-       grade::text, feedback::text COLLATE "C", ({reply}) COLLATE "C", ({request})::text,
+       grade::text, feedback::text COLLATE "C", ({reply})::text, ({request})::text,
        string_agg(id::text, ',')
-FROM "Submission" WHERE {where} GROUP BY "responseAreaId", 2, 3, grade, 5, 6, {request}"""
+FROM "Submission" WHERE {where} GROUP BY "responseAreaId", 2, 3, grade, 5, {reply}, {request}"""
 
-# The usual replies are cut down to their verdict, and any other is read whole.
+_AS_TEXT = '"{}"::text COLLATE "C"'
+
+# A muEd item has an id that differs in every reply.
 _REPLY_IN_JSONB = """
-CASE WHEN "rawResponse" ? 'error' THEN "rawResponse"::text
-     WHEN "rawResponse" -> 'result' -> 'is_correct' = 'true' THEN '{"is_correct": true}'
-     WHEN "rawResponse" -> 'result' -> 'is_correct' = 'false' THEN '{"is_correct": false}'
-     WHEN "rawResponse" -> 1 IS NULL AND "rawResponse" -> 0 ? 'awardedPoints'
-     THEN '[{"awardedPoints":' || ("rawResponse" -> 0 -> 'awardedPoints')::text || '}]'
-     ELSE "rawResponse"::text END"""
+CASE WHEN jsonb_typeof("rawResponse" -> 0) = 'object' THEN "rawResponse" #- '{0,feedbackId}'
+     ELSE "rawResponse" END"""
 
 # Only the parameters, and without the count of a student's attempts, so that requests merge.
 _REQUEST_IN_JSONB = """
@@ -87,7 +85,6 @@ class DatabaseHistory(Source):
         super().__init__()
         self._settings, self._excluded, self._env = settings, excluded, env
         self._as_sent = lru_cache(maxsize=8192)(self._sent_params)
-        self._reply = lru_cache(maxsize=256)(recorded_reply)
         self._answer = lru_cache(maxsize=8192)(_answer)
 
     def submissions(self) -> Iterator[Submissions]:
@@ -151,7 +148,7 @@ class DatabaseHistory(Source):
                 params, recorded.edited = self._as_sent(params, request)
         except ValueError as error:
             return base.unreadable(ids, name, f"The submission's {error}", recorded)
-        recorded.was_correct, recorded.error = self._reply(reply)
+        read_reply(reply, recorded)
         former_key = base.former_key(response, answer, params, area.former_params)
         return Submissions(ids, name, params, response, answer, recorded, "", former_key)
 
@@ -181,8 +178,8 @@ class _Sql:
 
 
 def _select_groups(where: str, columns: Mapping[str, Column]) -> str:
-    reply = _REPLY_IN_JSONB if is_jsonb(columns, "rawResponse") else '"rawResponse"::text'
-    request = '"rawRequest"::text' if "rawRequest" in columns else "NULL::text"
+    reply = _REPLY_IN_JSONB if is_jsonb(columns, "rawResponse") else _AS_TEXT.format("rawResponse")
+    request = _AS_TEXT.format("rawRequest") if "rawRequest" in columns else "NULL::text"
     if is_jsonb(columns, "rawRequest"):
         request = _REQUEST_IN_JSONB
     return _GROUPS.format(where=where, reply=reply, request=request)

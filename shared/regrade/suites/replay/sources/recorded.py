@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from regrade.inputs import jsontext
+from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
 from regrade.suites.replay.sources.base import parsed, reference_answer, usual_case
 from regrade.suites.replay.sources.filters import equal
@@ -15,11 +16,14 @@ from regrade.suites.replay.sources.filters import equal
 _OF_THE_INPUT = ("is_latex", "inputMode")
 # It counts a student's attempts, so with it no two requests would be the same.
 _CONTEXT = ("submission_context", "submissionContext")
+# The mark and the feedback have columns of their own, and an item's id differs in every reply.
+_NOT_FIELDS = ("is_correct", "feedback", "awardedPoints", "message", "feedbackId")
 
 
-class RecordedReply(NamedTuple):
+class _Reply(NamedTuple):
     was_correct: bool | None = None
     error: dict[str, Any] | None = None
+    fields: dict[str, Any] | None = None
 
 
 class Sent(NamedTuple):
@@ -27,12 +31,14 @@ class Sent(NamedTuple):
     edited: bool
 
 
-def recorded_reply(text: str | None) -> RecordedReply:
-    """A reply that cannot be read says nothing, so it excuses nothing."""
+def read_reply(text: str | None, recorded: Expected) -> None:
+    """Fill in what a stored reply says. One that cannot be read says, and so excuses, nothing."""
     try:
-        return _reply(jsontext.parse_reply(jsontext.mended(text or "null").encode()))
+        reply = _reply(jsontext.parse_reply((text or "null").encode()))
     except (ValueError, OverflowError):
-        return RecordedReply()
+        return
+    recorded.was_correct, recorded.error = reply.was_correct, reply.error
+    recorded.fields = reply.fields or {}
 
 
 def recorded_error(error: Any) -> dict[str, Any] | None:
@@ -74,23 +80,30 @@ def as_sent(
     return Sent(Params.of(sent | now), edited)
 
 
-def _reply(body: Any) -> RecordedReply:
+def _reply(body: Any) -> _Reply:
     if isinstance(body, list):
         points = [item.get("awardedPoints") for item in body if isinstance(item, dict)]
         given = [each for each in points if isinstance(each, int | float)]
         total = math.fsum(given)
-        return RecordedReply(bool(total) if given and total in (0, 1) else None)
+        was_correct = bool(total) if given and total in (0, 1) else None
+        return _Reply(was_correct, fields=_fields(body[0]) if given else None)
     if not isinstance(body, dict):
-        return RecordedReply()
+        return _Reply()
     if body.get("error"):
-        return RecordedReply(error=recorded_error(body["error"]))
+        return _Reply(error=recorded_error(body["error"]))
     if isinstance(body.get("is_correct"), bool):
-        return RecordedReply(body["is_correct"])
+        return _Reply(body["is_correct"], fields=_fields(body))
     if "result" in body:
         return _reply(body["result"])
     if isinstance(body.get("title"), str) and "awardedPoints" not in body:
-        return RecordedReply(error=recorded_error(body))
+        return _Reply(error=recorded_error(body))
     return _reply([body])
+
+
+def _fields(result: Any) -> dict[str, Any] | None:
+    if not isinstance(result, dict):
+        return None
+    return {name: value for name, value in result.items() if name not in _NOT_FIELDS}
 
 
 def _params_in(request: Any) -> dict[str, Any] | None:

@@ -21,8 +21,8 @@ from regrade.suites.replay.sources.left_out import Reason
 from regrade.suites.replay.sources.recorded import (
     Sent,
     as_sent,
+    read_reply,
     recorded_error,
-    recorded_reply,
 )
 from regrade.suites.replay.sources.settings import SourceSettings
 
@@ -38,6 +38,7 @@ class Exported(Struct, omit_defaults=True):
     probe: str = ""
     fault: str = ""
     former_key: str = ""
+    fields: dict[str, Any] = {}
 
 
 class Asked(NamedTuple):
@@ -114,7 +115,7 @@ class RowReader:
             if exported.fault:
                 raise ValueError(exported.fault)
             recorded.decimals, recorded.edited = exported.decimals, exported.edited
-            recorded.probe = exported.probe
+            recorded.probe, recorded.fields = exported.probe, exported.fields
             if not self._settings.eval_function_params:
                 former_key = exported.former_key
         return Submissions(ids, area, params, response, answer, recorded, "", former_key)
@@ -132,7 +133,7 @@ class RowReader:
             # Only JSON can tell empty feedback from none.
             recorded.feedback = words(cell) or ("" if cell == Raw(b'""') else None)
         if reply := layout.text(cells, "raw_response"):
-            recorded.was_correct, recorded.error = recorded_reply(reply)
+            read_reply(reply, recorded)
         if (error := layout.text(cells, "error")).strip().lower() not in _NO_ERROR:
             recorded.error = _error(error)
         if verdict := layout.text(cells, "was_correct"):

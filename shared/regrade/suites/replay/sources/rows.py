@@ -8,10 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+import msgspec
+
 from regrade.errors import UsageError
 from regrade.inputs.spelling import did_you_mean
 from regrade.inputs.tables import listed
-from regrade.suites.replay.sources.base import Source, Submissions
+from regrade.suites.replay.sources.base import Source, Submissions, without_kept
 from regrade.suites.replay.sources.columns import (
     Cell,
     Cells,
@@ -26,6 +28,10 @@ from regrade.suites.replay.sources.since import Since
 
 _REMEMBERED_BYTES = 16_000_000
 _REMEMBERED_QUESTIONS = 20_000
+_GATHERED_BYTES = 2_000_000
+_BYTES_PER_ID = 100
+
+_encode = msgspec.json.Encoder().encode
 
 # An id, its question, its row's layout and the row.
 Eligible = tuple[str, Asked, Layout, Cells]
@@ -57,6 +63,9 @@ class RowHistory(Source):
         self._ours: set[str] = set()
 
     def submissions(self) -> Iterator[Submissions]:
+        return _gathered(self._sampled())
+
+    def _sampled(self) -> Iterator[Submissions]:
         rows: Iterable[Eligible] = self._eligible()
         if (limit := self._settings.submission_limit) is not None:
             seed = rank_prefix(self._settings)
@@ -194,6 +203,26 @@ class RowHistory(Source):
 def rank_prefix(settings: SourceSettings) -> str:
     """A sample is the rows for which this and the id have the smallest SHA-256."""
     return f"{settings.seed!r}:"
+
+
+def _gathered(groups: Iterable[Submissions]) -> Iterator[Submissions]:
+    """Join neighbours that differ only in their ids, so that what they share is sorted once."""
+    gathered: dict[tuple[bytes, bytes], Submissions] = {}
+    weight = 0
+    for group in groups:
+        _, area, params, response, answer, recorded, fault, former_key = group
+        shared = _encode((area, response, answer, without_kept(recorded), fault, former_key))
+        first = gathered.setdefault((shared, params.digest), group)
+        if first is group:
+            weight += len(shared)
+        else:
+            first.ids.extend(group.ids)
+            first.recorded.kept.extend(recorded.kept)
+        weight += _BYTES_PER_ID
+        if weight > _GATHERED_BYTES:
+            yield from gathered.values()
+            gathered, weight = {}, 0
+    yield from gathered.values()
 
 
 def _is_total(label: str, layout: Layout, cells: Sequence[Cell]) -> bool:

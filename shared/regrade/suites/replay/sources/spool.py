@@ -10,17 +10,12 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from regrade.errors import StorageError
 from regrade.probes import shape
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
-from regrade.suites.replay.sources.base import Submissions
-
-# How much is gathered in memory, where rows that differ only in their ids become one.
-_GATHERED_BYTES = 2_000_000
-_BYTES_PER_ID = 100
+from regrade.suites.replay.sources.base import Submissions, without_kept
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -39,11 +34,8 @@ SELECT key FROM (
                 FROM (SELECT DISTINCT place, key, area, param_set, shape FROM groups))))
 ORDER BY set_reached, turn, place"""
 
-_Ids = tuple[list[str], list[list[str]]]
-"""Ids, and the cells kept for each."""
-
 _encode = msgspec.json.Encoder().encode
-_decode_ids = msgspec.json.Decoder(_Ids).decode
+_decode_ids = msgspec.json.Decoder(tuple[list[str], list[list[str]]]).decode
 _decode_rest = msgspec.json.Decoder(tuple[str, str, Expected, str, str]).decode
 
 
@@ -76,11 +68,12 @@ def _merged(rows: Iterable[tuple[Any, ...]], params: list[Params]) -> list[Submi
     """Rows that differ only in their ids become one, so what they share is held once."""
     merged: dict[tuple[str, bytes], Submissions] = {}
     for _, area, number, listed, rest in rows:
+        ids, kept = _decode_ids(listed)
         group = merged.get((area, rest))
         if group is None:
-            group = merged[area, rest] = Submissions([], area, params[number], *_decode_rest(rest))
-        ids, kept = _decode_ids(listed)
-        group.ids.extend(ids)
+            group = merged[area, rest] = Submissions(ids, area, params[number], *_decode_rest(rest))
+        else:
+            group.ids.extend(ids)
         group.recorded.kept.extend(kept)
     return list(merged.values())
 
@@ -92,37 +85,18 @@ def _load(
     multiplier = int.from_bytes(hashlib.sha256(repr(seed).encode()).digest()[:8]) | 1
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for group, ids, rest in _gathered(groups):
-            key, params = group.key, group.params
+        for group in groups:
+            ids, area, params, response, answer, recorded, fault, former_key = group
+            key = group.key
             place = int(key[:16], 16) * multiplier % (1 << 63)
             number = numbers.setdefault(params, len(numbers))
-            form = shape(json.loads(group.response)) if with_shapes else None
-            yield place, key, group.area, number, params.param_set, form, _encode(ids), rest
+            form = shape(json.loads(response)) if with_shapes else None
+            listed = _encode((ids, recorded.kept))
+            rest = _encode((response, answer, without_kept(recorded), fault, former_key))
+            yield place, key, area, number, params.param_set, form, listed, rest
 
     db.executemany("INSERT INTO groups VALUES (?,?,?,?,?,?,?,?)", rows())
     return list(numbers)
-
-
-def _gathered(groups: Iterable[Submissions]) -> Iterator[tuple[Submissions, _Ids, bytes]]:
-    """The first of the groups that are alike, all their ids, and the JSON of what they share."""
-    gathered: dict[tuple[bytes, str, bytes], tuple[Submissions, _Ids, bytes]] = {}
-    weight = 0
-    for group in groups:
-        ids, area, params, response, answer, recorded, fault, former_key = group
-        shared = replace(recorded, kept=[]) if recorded.kept else recorded
-        rest = _encode((response, answer, shared, fault, former_key))
-        alike = gathered.get((rest, area, params.digest))
-        if alike is None:
-            gathered[rest, area, params.digest] = group, (list(ids), list(recorded.kept)), rest
-            weight += len(rest)
-        else:
-            alike[1][0].extend(ids)
-            alike[1][1].extend(recorded.kept)
-        weight += _BYTES_PER_ID * len(ids)
-        if weight > _GATHERED_BYTES:
-            yield from gathered.values()
-            gathered, weight = {}, 0
-    yield from gathered.values()
 
 
 def _choose_for_coverage(db: sqlite3.Connection, limit: int) -> None:
