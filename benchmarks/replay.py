@@ -21,6 +21,9 @@ from tests.support.postgres import postgres
 FUNCTION = "compareExpressions"
 REFERENCE = ROOT.parent / "shared" / "data"
 CLEAN_UP = ExitStack()
+EVERY_ROW = """
+SELECT s.id, submission, answer, grade, feedback, a.id AS area, a."gradeParams"
+FROM "Submission" s JOIN "ResponseArea" a ON a.id = s."responseAreaId" """
 
 
 @cache
@@ -93,6 +96,23 @@ def sampling():
             f"Sample 1,000 of 1,000,000, {function}: {r.old.wall / r.ours.wall:.1f}x the baseline"
             f" ({r.ours.wall:.2f} s against {r.old.wall:.2f} s)"
         )
+
+
+def own_rows():
+    use_history(1_000_000)
+    query, history = _scratch() / "query.sql", _scratch() / "history.jsonl"
+    query.write_text(EVERY_ROW)
+    export = [*REGRADE, "export", "--eval_function_name", FUNCTION]
+    timed([*export, "--query_file", query, "--sql_limit", "all", "--output", history])
+    r = interleaved(
+        3,
+        query=partial(timed, [*export, "--sql_limit", 1000, "--query_file", query]),
+        file=partial(timed, [*export, "--sql_limit", 1000, "--from_file", history]),
+    )
+    yield (
+        f"Sample 1,000 of 1,000,000, with start-up: {r.query.wall:.1f} s from a query,"
+        f" {r.file.wall:.1f} s ({r.file.cpu:.1f} s of CPU) from JSON Lines"
+    )
 
 
 def floor():
@@ -183,7 +203,7 @@ def auto():
         )
 
 
-SCENARIOS = [sampling, floor, million, cpu, memory, uneven, startup, auto]
+SCENARIOS = [sampling, own_rows, floor, million, cpu, memory, uneven, startup, auto]
 
 
 def main(names=()):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -44,6 +45,10 @@ def parse(text: str | bytes) -> Any:
 
 def parse_reply(body: bytes) -> Any:
     """`parse`, with U+FFFD for half an emoji, which servers leave when they cut text short."""
+    if _brackets(body) <= MAX_DEPTH:
+        # Several times as fast, but it refuses NaN and half an emoji.
+        with suppress(ValueError):
+            return msgspec.json.decode(body)
     value = parse(body)
     if not _SURROGATE_ESCAPE.search(body):
         return value

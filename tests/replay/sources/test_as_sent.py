@@ -168,6 +168,21 @@ def test_a_recorded_reply_is_read_in_either_format(reply, was_correct, message):
     assert (known.was_correct, (known.error or {}).get("message")) == (was_correct, message)
 
 
+@pytest.mark.parametrize("mode", ["legacy", "mued"])
+def test_a_changed_field_shows_against_the_recorded_reply(cli, serve, sql, overlapping, mode):
+    def reply(simplified):
+        if mode == "legacy":
+            return {"result": {"is_correct": True, "response_simplified": simplified}}
+        return [{"awardedPoints": 1, "responseSimplified": simplified, "feedbackId": simplified}]
+
+    overlapping()
+    sql('UPDATE "Submission" SET "rawResponse" = :reply', reply=json.dumps(reply("mass")))
+    for now, changed in (("mass", {}), ("ma*ss", {"fields": 1})):
+        url = serve(lambda _, now=now: (200, reply(now))).url
+        done = cli("run", "--endpoint", url, *FUNCTION, "--api_mode", mode)
+        assert (done.code, done.report["beyond_the_mark"]) == (0, changed)
+
+
 def test_a_lost_mark_in_a_five_mark_question_fails(query):
     reply = """'{"result": {"is_correct": true}}'::json AS "rawResponse" """
     select = f"SELECT 1 AS id, '{{}}' AS response, 'x' AS answer, 5 AS grade, {reply}"

@@ -114,7 +114,7 @@ def kept(sample):
 
 
 def test_kept_cells_follow_their_ids_and_stop_no_merging(cli, grader, monkeypatch):
-    monkeypatch.setattr("regrade.suites.replay.sources.spool._GATHERED_BYTES", 250)
+    monkeypatch.setattr("regrade.suites.replay.sources.rows._GATHERED_BYTES", 250)
     keep = {"keep_column": ["student", "title"], "eval_function_name": "f"}
     expected = {f"s{n}": [f"student {n}", "Moments"] for n in range(5)}
     assert kept(draw(from_file=saved(STUDENTS), **keep)) == expected

@@ -45,7 +45,12 @@ def _shared(group: Submissions) -> dict[str, Any]:
     if recorded.title:
         shared["title"] = recorded.title
     more = Exported(
-        recorded.decimals, recorded.edited, recorded.probe, group.fault, group.former_key, recorded.fields
+        recorded.decimals,
+        recorded.edited,
+        recorded.probe,
+        group.fault,
+        group.former_key,
+        recorded.fields,
     )
     if more != Exported():
         shared["regrade"] = more
