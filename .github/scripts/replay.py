@@ -6,10 +6,14 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 from typing import Any, NoReturn
 
+from regrade.app.project import FILE_NAME, MAIN_SUITE, find_project
+from regrade.errors import UsageError
 from regrade.reports import data
+from regrade.reports.console import printable
 
 # -P: a file in the working directory must not shadow a module.
 REGRADE = [sys.executable, "-P", "-m", "regrade"]
@@ -17,15 +21,27 @@ REGRADE = [sys.executable, "-P", "-m", "regrade"]
 # GitHub cancels a job after 360 minutes. The rest is for installing, and for the reports.
 MAX_WAIT_MINUTES = 340
 
+CALLER = Path("caller")
+NOT_GIVEN = "default"
+SQL_LIMIT = "1000"
+
 # Passed even when empty, so that regrade refuses them instead of using some other default.
-REQUIRED = ("eval_function", "sql_limit", "pass_threshold")
+NEVER_EMPTY = ("sql_limit", "pass_threshold")
 OPTIONAL = (
     "api_mode",
+    "baseline_ref",
     "cloud_url",
+    "encoding",
+    "eval_function",
+    "fail_on",
+    "grader",
     "grade_params_json",
     "max_concurrency",
     "max_error_threshold",
+    "max_excused",
     "max_retry_attempts",
+    "probes",
+    "referee",
     "request_delay",
     "rerun",
     "sampling",
@@ -34,14 +50,34 @@ OPTIONAL = (
     "source_eval_function",
     "timeout",
 )
-ONE_A_LINE = ("eval_function_param", "exclude_grade_param")
+ONE_A_LINE = ("column", "eval_function_param", "exclude_grade_param", "keep_column")
 CALLERS_FILES = ("from_file", "mued_schema_path", "query_file")
-SWITCHES = ("no_dedupe", "no_recheck", "use_ceiling")
+SWITCHES = ("grader_network", "no_dedupe", "no_recheck", "no_sandbox", "noisy", "use_ceiling")
 RENAMED = {
     "cloud_url": "cloud",
     "eval_function": "eval_function_name",
     "source_eval_function": "source_eval_function_name",
 }
+
+# The last is set when the job may sign in as the repository.
+SECRET_VARIABLES = (
+    "REGRADE_ENDPOINT", "REGRADE_HEADERS", "REGRADE_BASELINE_ENDPOINT", "REGRADE_BASELINE_HEADERS",
+    "DB_HOST", "DB_USER", "DB_PASSWORD", "DATABASE_URL", "GOOGLE_CREDENTIALS_JSON",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)  # fmt: skip
+# Keys that name no server, and run no code outside the sandbox. Any other might.
+HARMLESS_KEYS = {
+    "api_mode", "baseline_ref", "column", "encoding", "eval_function_name", "eval_function_param",
+    "exclude_grade_param", "fail_on", "from_file", "grade_params_json", "grader_file",
+    "grader_memory_mb", "keep_column", "max_concurrency", "max_error_threshold", "max_excused",
+    "max_retry_attempts", "mued_schema_path", "no_dedupe", "no_recheck", "noise_margin", "noisy",
+    "pass_threshold", "probes", "report_dir", "request_delay", "sampling", "seed", "since",
+    "source_eval_function_name", "sql_limit", "timeout", "use_ceiling", "wire",
+}  # fmt: skip
+# These mean nothing to a run that asks an endpoint.
+CHECKOUT_KEYS = {
+    "baseline_python", "grader", "grader_network", "grader_variable", "no_sandbox", "python",
+}  # fmt: skip
 
 
 def text(inputs: dict[str, Any], name: str) -> str:
@@ -49,21 +85,67 @@ def text(inputs: dict[str, Any], name: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def flags(inputs: dict[str, Any]) -> Iterator[str]:
+def flags(inputs: dict[str, Any], project: dict[str, Any]) -> Iterator[str]:
     """Each is one word, `--flag=value`, so that a value can never be read as another flag."""
-    for name in (*REQUIRED, *OPTIONAL):
-        if text(inputs, name) or name in REQUIRED:
-            yield f"--{RENAMED.get(name, name)}={text(inputs, name)}"
+    for name in (*NEVER_EMPTY, *OPTIONAL, *CALLERS_FILES):
+        value = text(inputs, name)
+        if value != NOT_GIVEN and (value or name in NEVER_EMPTY):
+            yield f"--{RENAMED.get(name, name)}={value}"
+    if text(inputs, "sql_limit") == NOT_GIVEN and "sql_limit" not in project:
+        yield f"--sql_limit={SQL_LIMIT}"
     for name in ONE_A_LINE:
         lines = map(str.strip, text(inputs, name).splitlines())
         yield from (f"--{name}={line}" for line in lines if line)
-    for name in CALLERS_FILES:
-        if text(inputs, name):
-            yield f"--{name}=caller/{text(inputs, name)}"
     yield from (f"--{name}" for name in SWITCHES if inputs.get(name))
 
 
-def exclude(inputs: dict[str, Any]) -> None:
+def read_project(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Read the caller's regrade.toml. A pull request may have written any file there."""
+    for name in (".env", data.FILE_NAME):
+        if not (CALLER / name).is_dir():
+            (CALLER / name).unlink(missing_ok=True)
+    for name in (FILE_NAME, "accepted.jsonl"):
+        check_inside(name, name)
+    try:
+        with chdir(CALLER):
+            project = find_project().table(MAIN_SUITE)
+    except UsageError as error:
+        stop(str(error), 2)
+    for name in CALLERS_FILES:
+        check_inside(name, text(inputs, name) or str(project.get(name, "")))
+    if any(map(os.environ.get, SECRET_VARIABLES)):
+        for key in unsafe_keys(inputs, project):
+            stop(
+                f"{FILE_NAME}: {key} is not obeyed in a job that has secrets, because a pull"
+                " request can change that file. Remove it, or give it to the workflow as an input.",
+                2,
+            )
+    return project
+
+
+def check_inside(name: str, path: str) -> None:
+    if path.startswith("~") or not (CALLER / path).resolve().is_relative_to(CALLER.resolve()):
+        stop(f"{name}: it leads out of the repository", 2)
+
+
+def unsafe_keys(inputs: dict[str, Any], project: dict[str, Any]) -> list[str]:
+    """The keys that could send a secret elsewhere, and that no input overrides."""
+    safe = HARMLESS_KEYS | {word[2:].partition("=")[0] for word in flags(inputs, project)}
+    if asks_endpoint(inputs):
+        safe |= CHECKOUT_KEYS | {"endpoint"}
+    if str(project.get("grader")).startswith(("python:", "serve:")):
+        safe.add("grader")
+    if project.get("referee") in ("math", "none"):
+        safe.add("referee")
+    return [key for key, value in project.items() if key not in safe and value is not False]
+
+
+def asks_endpoint(inputs: dict[str, Any]) -> bool:
+    checkout = text(inputs, "grader") or text(inputs, "baseline_ref")
+    return bool(os.environ.get("REGRADE_ENDPOINT", "").strip()) and not checkout
+
+
+def exclude(inputs: dict[str, Any], project: dict[str, Any]) -> None:
     ids = [id_ for part in text(inputs, "ids_to_exclude").split(",") if (id_ := part.strip())]
     if not ids:
         return
@@ -71,7 +153,8 @@ def exclude(inputs: dict[str, Any]) -> None:
         stop("ids_to_exclude: expected submission ids, separated by commas", 2)
     if text(inputs, "cloud_url") and not os.environ.get("GCP_PROJECT_ID"):
         stop("ids_to_exclude: set the GCP_PROJECT_ID secret, or the deployment cannot see them", 2)
-    source = text(inputs, "source_eval_function") or text(inputs, "eval_function")
+    source = text(inputs, "source_eval_function") or project.get("source_eval_function_name")
+    source = source or text(inputs, "eval_function") or project.get("eval_function_name", "")
     command = [*REGRADE, "exclusions", f"--eval_function_name={source}", "add", "--ids", *ids]
     if exit_code := subprocess.call(command):
         stop("ids_to_exclude could not be added, so nothing was replayed", exit_code)
@@ -79,7 +162,7 @@ def exclude(inputs: dict[str, Any]) -> None:
 
 def stop(message: str, exit_code: int) -> NoReturn:
     Path(data.FILE_NAME).write_bytes(data.encode(data.failure_data(message, exit_code)))
-    print(f"::error::{message}")
+    print(f"::error::{printable(message)}")
     sys.exit(exit_code)
 
 
@@ -93,12 +176,16 @@ def wait_minutes(inputs: dict[str, Any]) -> float:
     return minutes
 
 
-def replay(inputs: dict[str, Any], minutes: float) -> int:
+def replay(inputs: dict[str, Any], project: dict[str, Any], minutes: float) -> int:
     """Run regrade for at most so long, and return its exit code."""
     # The closing summary quotes reference answers. Progress and errors go to stderr.
     stdout = None if os.environ["PUBLISH_REPORTS"] == "true" else subprocess.DEVNULL
-    command = [*REGRADE, "run", "--report_dir=reports", *flags(inputs)]
-    with subprocess.Popen(command, stdout=stdout) as process:
+    command = [*REGRADE, "run", f"--report_dir={Path.cwd() / 'reports'}", *flags(inputs, project)]
+    env = dict(os.environ)
+    if not asks_endpoint(inputs):
+        # `secrets: inherit` passes it on whether it is wanted or not.
+        env.pop("REGRADE_ENDPOINT", None)
+    with subprocess.Popen(command, stdout=stdout, cwd=CALLER, env=env) as process:
         # Cancelling the job signals this process alone.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda received, _: process.send_signal(received))
@@ -119,8 +206,15 @@ def replay(inputs: dict[str, Any], minutes: float) -> int:
 def main() -> None:
     inputs = json.loads(os.environ["INPUTS"])
     minutes = wait_minutes(inputs)
-    exclude(inputs)
-    sys.exit(replay(inputs, minutes))
+    # Not in the caller's folder, where a store or cached replies could have been committed.
+    os.environ["REGRADE_HOME"] = str(Path.cwd() / ".regrade")
+    CALLER.mkdir(exist_ok=True)
+    project = read_project(inputs)
+    exclude(inputs, project)
+    exit_code = replay(inputs, project, minutes)
+    if (CALLER / data.FILE_NAME).is_file():
+        (CALLER / data.FILE_NAME).replace(data.FILE_NAME)
+    sys.exit(exit_code)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
 name: Test evaluation function
 
 # Inputs are described in docs/github-workflow.md. All are strings, because GitHub turns a caller's
-# number into a string but refuses a string where a number is declared.
+# number into a string but refuses a string where a number is declared. "default" leaves the choice
+# to regrade.toml, since an input that was not given cannot be told from an empty one.
 on:
   workflow_call:
     inputs:
-      eval_function: { type: string, required: true, description: The grader under test }
-      sql_limit: { type: string, default: "1000", description: "Submissions to sample, or all" }
-      request_delay: { type: string, default: "0", description: Seconds between requests }
-      max_concurrency: { type: string, default: "5", description: Most requests in flight }
+      eval_function: { type: string, description: The grader under test }
+      sql_limit: { type: string, default: default, description: "Submissions to sample, or all" }
+      request_delay: { type: string, description: Seconds between requests }
+      max_concurrency: { type: string, description: Most requests in flight }
       seed: { type: string, description: "From -1 to 1; repeats a sample" }
-      pass_threshold: { type: string, default: "100", description: Lowest pass rate that passes }
+      pass_threshold: { type: string, default: default, description: Lowest pass rate that passes }
       ids_to_exclude: { type: string, description: "Submission ids, comma-separated, to exclude for good" }
-      api_mode: { type: string, default: legacy, description: legacy or mued }
+      api_mode: { type: string, description: legacy or mued }
       source_eval_function: { type: string, description: Replay this function's history instead }
       eval_function_param: { type: string, description: "KEY=VALUE to send, one a line" }
       exclude_grade_param: { type: string, description: "KEY=VALUE to leave out, one a line" }
@@ -30,6 +31,18 @@ on:
       from_file: { type: string, description: "History as JSON Lines or CSV, in your repository" }
       query_file: { type: string, description: "Your own SQL, in your repository" }
       mued_schema_path: { type: string, description: "A muEd bundle, in your repository" }
+      column: { type: string, description: "OURS=THEIRS, one a line" }
+      keep_column: { type: string, description: "Columns to carry into marks.csv, one a line" }
+      encoding: { type: string, description: The encoding of from_file }
+      probes: { type: string, description: How many made-up responses to add }
+      referee: { type: string, description: What judges whether a response is right }
+      fail_on: { type: string, description: "Other changes that fail the job, comma-separated" }
+      noisy: { type: boolean, default: false, description: The grader's marks vary by chance }
+      max_excused: { type: string, description: Largest share of the sample that may be excused }
+      grader: { type: string, description: "Test your checkout: python:FILE.py:NAME or serve:COMMAND" }
+      baseline_ref: { type: string, description: Hold your checkout to this git revision }
+      grader_network: { type: boolean, default: false, description: Let the grader use the network }
+      no_sandbox: { type: boolean, default: false, description: Let the grader reach the job's secrets }
       cloud_url: { type: string, description: Run on this deployment instead of in the job }
       use_ceiling: { type: boolean, default: false, description: "In the cloud, run auto at its ceiling" }
       firestore_database: { type: string, description: If not the default one }
@@ -67,20 +80,20 @@ on:
 
   workflow_dispatch:
     inputs:
-      eval_function: { type: string, required: true, description: The grader under test }
+      eval_function: { type: string, description: The grader under test }
       endpoint: { type: string, description: Its URL; the TEST_API_ENDPOINT secret wins }
-      sql_limit: { type: string, default: "1000", description: "Submissions to sample, or all" }
-      request_delay: { type: string, default: "0", description: Seconds between requests }
-      max_concurrency: { type: string, default: "5", description: Most requests in flight }
+      sql_limit: { type: string, default: default, description: "Submissions to sample, or all" }
+      request_delay: { type: string, description: Seconds between requests }
+      max_concurrency: { type: string, description: Most requests in flight }
       seed: { type: string, description: "From -1 to 1; repeats a sample" }
-      pass_threshold: { type: string, default: "100", description: Lowest pass rate that passes }
+      pass_threshold: { type: string, default: default, description: Lowest pass rate that passes }
       ids_to_exclude: { type: string, description: "Submission ids, comma-separated, to exclude for good" }
-      api_mode: { type: choice, options: [legacy, mued], default: legacy, description: Wire format }
+      api_mode: { type: choice, options: [default, legacy, mued], default: default, description: Wire format }
       source_eval_function: { type: string, description: Replay this function's history instead }
       eval_function_param: { type: string, description: KEY=VALUE to send }
       exclude_grade_param: { type: string, description: KEY=VALUE to leave out }
       max_error_threshold: { type: string, description: Stop after this many failures or errors }
-      sampling: { type: choice, options: [uniform, coverage], default: uniform, description: Sampling }
+      sampling: { type: choice, options: [default, uniform, coverage], default: default, description: Sampling }
       db_statement_timeout: { type: string, description: Seconds allowed for each SQL statement }
       cloud_url: { type: string, description: Run on this deployment instead of in the job }
       publish_reports:
@@ -129,11 +142,21 @@ jobs:
           persist-credentials: false
 
       - name: Check out the caller's files
-        if: inputs.from_file || inputs.query_file || inputs.mued_schema_path
         uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           path: caller
           persist-credentials: false
+          # A baseline may be any revision.
+          fetch-depth: 0
+          submodules: ${{ (inputs.grader || inputs.baseline_ref) && 'recursive' || false }}
+
+      - name: Install the sandbox
+        if: inputs.grader || hashFiles('caller/regrade.toml')
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq bubblewrap
+          # Ubuntu otherwise forbids the user namespaces that bubblewrap is made of.
+          sudo sysctl --quiet --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
 
       - uses: actions/setup-python@ece7cb06caefa5fff74198d8649806c4678c61a1 # v6.3.0
         with:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.graders.conftest import EQUAL, Repo
 from tests.infra.job import JOB, TRIGGERS, run_job, run_step
 from tests.rig.tools import installed
 from tests.support.graders import following, history_rule
@@ -79,7 +80,7 @@ def test_nothing_that_the_job_installs_or_uses_floats():
 
 def test_every_input_is_used_and_documented():
     script = runpy.run_path(ROOT / ".github/scripts/replay.py")
-    groups = ("REQUIRED", "OPTIONAL", "ONE_A_LINE", "CALLERS_FILES", "SWITCHES")
+    groups = ("NEVER_EMPTY", "OPTIONAL", "ONE_A_LINE", "CALLERS_FILES", "SWITCHES")
     as_flags = {name for group in groups for name in script[group]} | {
         "ids_to_exclude",
         "wait_minutes",
@@ -186,6 +187,75 @@ def test_the_statement_timeout_reaches_the_database(grader, postgres, history_db
     secrets = {"TEST_API_ENDPOINT": grader.url, "DATABASE_URL": postgres.url(history_db)}
     job = run_job(inputs, secrets)
     assert (job.exit_code, "statement timeout" in job.summary) == (3, True), job.log
+
+
+def test_every_flag_that_it_passes_on_or_allows_is_one_of_regrades(cli):
+    script = runpy.run_path(ROOT / ".github/scripts/replay.py")
+    groups = ("OPTIONAL", "ONE_A_LINE", "SWITCHES", "HARMLESS_KEYS", "CHECKOUT_KEYS")
+    names = {script["RENAMED"].get(name, name) for group in groups for name in script[group]}
+    assert names - set(re.findall(r"--(\w+)", cli("run", "--help").out)) == set()
+
+
+def test_the_callers_file_and_acceptances_are_honoured_and_an_input_wins(grader, cli, monkeypatch):
+    settings = 'eval_function_name = "isEqual"\nfrom_file = "history.jsonl"\nsql_limit = "all"\n'
+    Path("caller/regrade.toml").write_text(settings + 'api_mode = "mued"\nno_sandbox = true')
+    with monkeypatch.context() as patch:
+        patch.chdir("caller")
+        assert cli("run", "--endpoint", grader.url).code == 1
+        assert cli("accept", "--ids", IDS[2]).code == 0
+    grader.requests.clear()
+    job = run_job({"pass_threshold": 75}, {"TEST_API_ENDPOINT": grader.url})
+    assert (job.exit_code, job.outputs["passed"]) == (0, "3"), job.log
+    assert "submission" in grader.payloads[-1]
+
+
+@pytest.fixture
+def pull_request(tmp_path):
+    """The caller's checkout, whose last commit changes one mark."""
+    repo = Repo(tmp_path / "caller")
+    rows = [{"id": each, "response": each, "answer": "x", "grade": None} for each in "xX"]
+    settings = 'eval_function_name = "f"\nfrom_file = "history.jsonl"\n'
+    files = {"history.jsonl": "\n".join(map(json.dumps, rows)), "grader.py": EQUAL}
+    repo.commit({**files, "regrade.toml": settings + 'grader = "python:grader.py:grade"\n'})
+    repo.commit({"grader.py": EQUAL.replace("response ==", "response.lower() ==")})
+    return repo
+
+
+@pytest.mark.parametrize("secrets", [{}, {"TEST_API_ENDPOINT": "http://127.0.0.1:9"}])
+def test_a_pull_request_is_gated_on_its_checkout(pull_request, secrets):
+    forged = {"report_data.json": '{"verdict": "passed"}', ".env": "MAX_RETRY_ATTEMPTS=nonsense"}
+    pull_request.commit(forged)
+    job = run_job({"baseline_ref": "main~2"}, secrets)
+    assert (job.exit_code, job.outputs["passed"], job.outputs["failed"]) == (1, "1", "1"), job.log
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "no_sandbox = true",
+        "grader-network = true",
+        'grader_variable = ["DB_PASSWORD"]',
+        'python = "grader.py"',
+        'baseline_endpoint = "http://127.0.0.1:9"',
+        'cloud = "http://127.0.0.1:9"',
+        'referee = "python:grader.py:grade"',
+        'mued_schema_path = "../tool/README.md"',
+    ],
+)
+def test_a_pull_requests_file_cannot_reach_the_secrets(pull_request, line):
+    pull_request.commit({"regrade.toml": Path("caller/regrade.toml").read_text() + line})
+    job = run_job({"baseline_ref": "main~2"}, {"DB_PASSWORD": "secret"})
+    assert (job.exit_code, job.outputs["verdict"]) == (2, "no_verdict"), job.log
+    assert line.split()[0].replace("-", "_") in job.summary
+    assert not Path(".regrade").exists()
+
+
+def test_the_workflows_own_input_can_turn_off_the_sandbox(pull_request):
+    pull_request.commit(
+        {"regrade.toml": Path("caller/regrade.toml").read_text() + "no_sandbox = true"}
+    )
+    job = run_job({"baseline_ref": "main~2", "no_sandbox": True}, {"DB_PASSWORD": "secret"})
+    assert job.outputs["verdict"] == "failed", job.log
 
 
 async def never(_payload):
