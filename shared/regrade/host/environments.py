@@ -186,8 +186,10 @@ def _uv(prefix: list[str], here: Path, env: dict[str, str], *words: str) -> None
         raise NoEnvironmentError(f"uv took over {BUILD_SECONDS} seconds") from None
     if done.returncode:
         said = without_logins(" ".join(done.stderr.decode(errors="replace").split()))
+        if len(said) > 700:
+            said = f"{said[:400]} ... {said[-300:]}"
         raise NoEnvironmentError(
-            f"uv could not build its environment ({said[:700]}). Name one that has its packages"
+            f"uv could not build its environment ({said}). Name one that has its packages"
             " with --python"
         )
 

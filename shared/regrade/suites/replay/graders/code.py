@@ -45,6 +45,9 @@ def requirements_of(checkout: Checkout, code: Path) -> Requirements:
     """Read what one revision needs to have installed."""
     start = (code / checkout.file).parent if checkout.file else code / checkout.folder
     needs = read_requirements(code, start)
+    if not needs.python and code.name != checkout.snapshot:
+        # Nearer the truth than whichever Python regrade runs on.
+        needs.python = requirements_of(checkout, code_of(checkout, None)).python
     if "baseevalutionfunctionlayer" in text_of(code / needs.folder / "Dockerfile").lower():
         imported = {name for file in start.rglob("*.py") for name in _IMPORT.findall(_source(file))}
         needs.extra = [package for name, package in _IN_BASE_IMAGE.items() if name in imported]

@@ -1,0 +1,130 @@
+"""A Python grader run from its checkout, beside the same grader behind a one-process server.
+
+With no arguments the grader is one of our own, which spends its time in a library's Python
+calls, as real ones do. For another: `python -m benchmarks.checkout REPOSITORY FILE.py:NAME PYTHON HISTORY.jsonl
+[NARROW_COMMIT]`, where the last is a small commit that changes a mark of that history.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import regrade
+from regrade.app.watching import Watcher
+from regrade.host.usage import cores
+
+GRADER = """
+from fractions import Fraction
+
+def rare(response):
+    return False
+
+def grade(response, answer, params):
+    sum(Fraction(1, n % 50 + 1) for n in range(20_000))
+    return {"is_correct": rare(response) if response.endswith("99") else response == answer}
+"""
+# Serves the grader; or, given a history, prints the CPU time that marking it takes.
+PLAIN = """
+import importlib, json, os, runpy, sys, time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+file, name = sys.argv[1].split(":")
+function = getattr(importlib.import_module(file[:-3].replace("/", ".")), name)
+reply = runpy.run_path(sys.argv[2])["legacy_reply"]
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = reply(function, asked["response"], asked["answer"], asked["params"])["body"]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+if "PORT" in os.environ:
+    HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+for row in map(json.loads, open(sys.argv[3])):
+    params = {"symbols": row.get("symbols", {}), "cases": row.get("cases", [])}
+    reply(function, row["response"], row["answer"], {**row.get("grade_params", {}), **params})
+print(time.process_time())
+"""
+BASE_LAYER = Path(regrade.__file__).parent / "suites/replay/graders/inside/base_layer.py"
+
+
+class FirstChange(Watcher):
+    def __init__(self):
+        self.began, self.seconds = time.monotonic(), None
+
+    def found(self, line):
+        self.seconds = self.seconds or time.monotonic() - self.began
+
+    def progress(self, *_):
+        if self.seconds:
+            raise KeyboardInterrupt
+
+
+def git(*words):
+    who = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    subprocess.run(["git", *who, *words], check=True, capture_output=True)
+
+
+def own_grader(history):
+    git("init")
+    for source in (GRADER, GRADER.replace("return False", "return True")):
+        Path("grader.py").write_text(source)
+        git("add", "grader.py")
+        git("commit", "-m", "Change the grader")
+    rows = ({"id": n, "response": f"x{n}", "answer": "x", "grade": 0} for n in range(600))
+    history.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def measure(function, python, history, narrow):
+    flags = {"eval_function_name": "f", "from_file": history, "sql_limit": "all", "python": python}
+    flags |= {"max_error_threshold": 1.0, "no_recheck": True, "stay_local": True, "seed": 0}
+
+    def seconds(grader, **more):
+        began = time.monotonic()
+        result = regrade.run("replay", grader=grader, **flags, **more)
+        assert result.passed + result.failed == result.sampled, result
+        return time.monotonic() - began
+
+    Path("plain.py").write_text(PLAIN)
+    Path("layer.py").write_text(BASE_LAYER.read_text())
+    alone = [python, "-B", "plain.py", function, "layer.py", history]
+    floor = float(subprocess.check_output(alone).split()[-1]) / cores()
+    print(f"The grader's own CPU time over {cores()} cores: {floor:.1f} s")
+    spec = f"python:{function}"
+    for name, grader in (
+        ("From the checkout", spec),
+        ("Behind a one-process server", f"serve:python plain.py {function} layer.py"),
+    ):
+        took = seconds(grader)
+        print(f"{name}: {took:.1f} s, {took / floor:.2f} times that")
+    if narrow:
+        watcher = FirstChange()
+        regrade.run("replay", grader=spec, baseline_ref=f"{narrow}~1", watcher=watcher, **flags)
+        print(f"The first change of a narrow commit, once warm: {watcher.seconds:.1f} s")
+
+
+def main(repository=None, function="grader.py:grade", python=sys.executable, history="", narrow=""):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "grader")
+        folder.mkdir()
+        os.environ["REGRADE_HOME"] = f"{scratch}/home"
+        if repository:
+            history, python = Path(history).absolute(), Path(python).absolute()
+            git("clone", repository, folder)
+            os.chdir(folder)
+            git("checkout", narrow or "HEAD")
+        else:
+            history, narrow = Path(scratch, "history.jsonl"), "HEAD"
+            os.chdir(folder)
+            own_grader(history)
+        measure(function, python, history, narrow)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
