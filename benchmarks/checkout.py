@@ -1,8 +1,8 @@
 """A Python grader run from its checkout, beside the same grader behind a one-process server.
 
 With no arguments the grader is one of our own, which spends its time in a library's Python
-calls, as real ones do. For another: `python -m benchmarks.checkout REPOSITORY FILE.py:NAME PYTHON HISTORY.jsonl
-[NARROW_COMMIT]`, where the last is a small commit that changes a mark of that history.
+calls, as real ones do. For another, give REPOSITORY FILE.py:NAME PYTHON HISTORY.jsonl, and
+optionally a small commit that changes a mark of that history.
 """
 
 import json
@@ -83,7 +83,13 @@ def own_grader(history):
 
 def measure(function, python, history, narrow):
     flags = {"eval_function_name": "f", "from_file": history, "sql_limit": "all", "python": python}
-    flags |= {"max_error_threshold": 1.0, "no_recheck": True, "stay_local": True, "seed": 0}
+    flags |= {
+        "max_error_threshold": 1.0,
+        "no_recheck": True,
+        "referee": "none",
+        "stay_local": True,
+        "seed": 0,
+    }
 
     def seconds(grader, **more):
         began = time.monotonic()
@@ -93,7 +99,7 @@ def measure(function, python, history, narrow):
 
     Path("plain.py").write_text(PLAIN)
     Path("layer.py").write_text(BASE_LAYER.read_text())
-    alone = [python, "-B", "plain.py", function, "layer.py", history]
+    alone = [python, "-B", "-Wignore", "plain.py", function, "layer.py", history]
     floor = float(subprocess.check_output(alone).split()[-1]) / cores()
     print(f"The grader's own CPU time over {cores()} cores: {floor:.1f} s")
     spec = f"python:{function}"
@@ -103,6 +109,11 @@ def measure(function, python, history, narrow):
     ):
         took = seconds(grader)
         print(f"{name}: {took:.1f} s, {took / floor:.2f} times that")
+    # A sandbox's processes are not our children, so their time would go uncounted.
+    before = sum(os.times()[:4])
+    seconds(spec, no_sandbox=True)
+    cpu = (sum(os.times()[:4]) - before) / cores()
+    print(f"CPU time from the checkout, with regrade's own: {cpu / floor:.2f} times that")
     if narrow:
         watcher = FirstChange()
         regrade.run("replay", grader=spec, baseline_ref=f"{narrow}~1", watcher=watcher, **flags)

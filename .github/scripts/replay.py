@@ -72,7 +72,7 @@ HARMLESS_KEYS = {
     "grader_memory_mb", "keep_column", "max_concurrency", "max_error_threshold", "max_excused",
     "max_retry_attempts", "mued_schema_path", "no_dedupe", "no_recheck", "noise_margin", "noisy",
     "pass_threshold", "probes", "report_dir", "request_delay", "sampling", "seed", "since",
-    "source_eval_function_name", "sql_limit", "timeout", "use_ceiling", "wire",
+    "source_eval_function_name", "sql_limit", "timeout", "use_ceiling", "value_format", "wire",
 }  # fmt: skip
 # These mean nothing to a run that asks an endpoint.
 CHECKOUT_KEYS = {

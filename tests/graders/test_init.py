@@ -17,8 +17,10 @@ def test_from_init_to_a_changed_mark(repo, cli, history):
     assert written["grader"] == "python:app/evaluation.py:evaluation_function"
     assert written["eval_function_name"] == 'is "equal"'
 
+    assert written["probes"] == 500
+
     past = history(rows("x", grade=1))
-    assert cli("run", "--from_file", past).code == 0
+    assert cli("run", "--from_file", past, "--probes", 0).code == 0
     repo.write({"app/evaluation.py": USUAL.replace("==", "!=")})
     assert cli("run", "--from_file", past, "--baseline_ref", "main").code == 1
 

@@ -9,6 +9,7 @@ import pytest
 import regrade
 from regrade.app.options import Options
 from regrade.app.running import prepare
+from regrade.app.watching import Watcher
 from regrade.engine.http import Http
 from regrade.suites.replay.graders import choosing
 from regrade.suites.replay.graders.pool import Pool
@@ -141,6 +142,19 @@ def test_later_edits_do_not_reach_a_run(repo, history):
     stored = msgspec.to_builtins(settings := settings_for(history))
     repo.commit({"grader.py": LENIENT})
     assert ask(msgspec.convert(stored, type(settings)), None, "X")[0].marking.points == 0
+
+
+def test_a_resumed_run_tests_the_code_that_it_began_with(repo, run):
+    class Interrupting(Watcher):
+        def progress(self, *_):
+            raise KeyboardInterrupt
+
+    repo.commit({"grader.py": EQUAL})
+    repo.write({"grader.py": LENIENT})
+    stopped = run(rows("x", "X"), baseline_ref="main", watcher=Interrupting())
+    assert stopped.not_run == 2
+    repo.commit({"grader.py": "("})
+    assert statuses(regrade.resume(stopped.run_id)) == {"s0": "passed", "s1": "failed"}
 
 
 def test_only_a_committed_revision_is_cached(repo, history, monkeypatch):

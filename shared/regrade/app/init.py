@@ -49,6 +49,8 @@ def init(
         f"eval_function_name = {_quoted(name)}",
         f"grader = {_quoted(grader)}",
         "sql_limit = 1000",
+        "# Responses made up from the questions, to try what no student has yet typed.",
+        "probes = 500",
     ]
     with storage_errors(path), path.open("x", encoding="utf-8") as stream:
         stream.write("\n".join(lines) + "\n")

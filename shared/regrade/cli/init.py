@@ -34,13 +34,14 @@ def _what_next(done: Initialised) -> list[str]:
     lines = [
         f"Wrote {done.path.name}, for {done.eval_function_name}: {done.grader}. Commit it.",
         "",
-        "regrade needs past submissions. Give one of these:",
+        "regrade needs past submissions, or at least questions. Give one of these:",
         "  DATABASE_URL        the platform's database; put it in .env, and keep that out of git",
         "  --from_file FILE    CSV or JSON Lines with id, response, answer and grade;",
         "                      `regrade export` makes one from the database",
+        "  --from_file FILE    or only questions: a row for each, with its answer and params",
         "",
         "Next:",
-        "  regrade run    holds this folder's grader to the recorded grades",
+        "  regrade run    holds the grader to the recorded grades, and its probes to the referee",
     ]
     if done.baseline_ref:
         lines.append(

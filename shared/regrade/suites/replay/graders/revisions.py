@@ -118,6 +118,9 @@ async def _function(
         watched = {
             file: list(each.statements.values()) for file, each in changed_code(settings).items()
         }
+    elif settings.fresh_replies:
+        # Their times may be compared, so both sides bear the cost of tracing.
+        watched = {}
     places = {"top": str(top), "working_tree": checkout.repository, "module": module}
     pool = Pool(
         settings, launcher, interpreter.program, call | places | {"watched": watched}, turns
