@@ -34,12 +34,12 @@ class GraderSettings(WireSettings, kw_only=True):
     grader_file: Annotated[
         list[str],
         about(
-            "a file or folder that the grader needs, for each revision that lacks it; repeatable",
+            "a file or folder that the grader needs, for each revision that lacks it",
             metavar="PATH",
         ),
     ] = []
     grader_variable: Annotated[
-        list[str], about("a variable that the grader may read; repeatable", metavar="NAME")
+        list[str], about("a variable that the grader may read", metavar="NAME")
     ] = []
     grader_network: Annotated[bool, about("let the grader use the network")] = False
     grader_memory_mb: Annotated[
