@@ -3,8 +3,21 @@
 import subprocess
 import sys
 
-NAMES = ("replay", "coverage", "causes", "reports", "cloud", "models", "classroom", "onehop")
-NAMES += ("referee", "probes", "probes_shapes", "noise")
+NAMES = (
+    "replay",
+    "checkout",
+    "coverage",
+    "causes",
+    "reports",
+    "cloud",
+    "models",
+    "classroom",
+    "onehop",
+    "referee",
+    "probes",
+    "probes_shapes",
+    "noise",
+)
 
 failed = []
 for name in sys.argv[1:] or NAMES:

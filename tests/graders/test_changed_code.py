@@ -57,3 +57,17 @@ def test_requests_that_last_ran_a_changed_function_go_first(repo, run):
     before.remove("s60")
     assert [record.id for record in result.records] == ["s60", *before]
     assert "Every changed line in a function was run (1)." in str(result)
+
+
+def test_each_lane_begins_with_a_parameter_that_the_change_names(repo, run):
+    source = "def grade(response, answer, params):\n    return params.get('atol', 0) > 1\n"
+    repo.commit({"grader.py": source})
+    history = rows(*(f"r{n}" for n in range(60)), grade=0)
+    for row in history[-2:]:
+        row["grade_params"] = {"atol": 1}
+    assert run(history)
+    repo.write({"grader.py": source.replace(">", ">=")})
+    result = run(history, baseline_ref="main", max_concurrency=2)
+    outcomes = [record.status for record in result.records]
+    assert len(outcomes) == 60
+    assert [place for place, each in enumerate(outcomes) if each == "failed"] == [0, 10]
