@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 
+@lru_cache(maxsize=1024)
 def folded(name: str) -> str:
     """A name without its case and punctuation, so that `matchedCase` is `matched_case`."""
     return re.sub(r"[\W_]+", "", name).casefold() or name
