@@ -152,3 +152,8 @@ def test_any_bytes_give_rows_or_a_refusal(content, name, encoding):
 def test_any_text_gives_a_date_or_a_refusal(text):
     with suppress(ValueError):
         assert parse_moment(text).year > 0
+
+
+def test_an_unknown_zone_is_not_dropped():
+    with pytest.raises(ValueError, match="unknown zone"):
+        parse_moment("4 March 2026 10:00 XST")

@@ -1,6 +1,7 @@
 """Dates as people and spreadsheets spell them."""
 
 import re
+import warnings
 from datetime import UTC, datetime
 
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2001, 2, 2))
@@ -19,11 +20,15 @@ def parse_moment(text: str, day_first: bool | None = None) -> datetime:
     if text[:4].isdecimal():
         orders = [False]
     try:
-        readings = {
-            parser.parse(text, default=default, dayfirst=order)
-            for default in _DEFAULTS
-            for order in orders
-        }
+        # Otherwise a zone that it does not know is dropped, and the moment is hours out.
+        with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
+            readings = {
+                parser.parse(text, default=default, dayfirst=order)
+                for default in _DEFAULTS
+                for order in orders
+            }
+    except parser.UnknownTimezoneWarning:
+        raise ValueError(f"{text!r} has an unknown zone; give its offset, as in -05:00") from None
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a date; write it as YYYY-MM-DD") from None
     if len(readings) > 1:

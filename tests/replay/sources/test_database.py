@@ -394,7 +394,8 @@ def test_a_query_gives_the_sample_that_its_export_does(sql, export, monkeypatch,
     monkeypatch.setattr("regrade.suites.replay.sources.query.SPARE_ROWS", 5)
     Path("query.sql").write_text("""
         SELECT n AS id, n AS response, 1 AS answer, 0 AS grade, 'q' || n % 70 AS area,
-               json_build_object('rare', n % 7 = 0) AS params FROM generate_series(1, 700) n""")
+               json_build_object('rare', n % 7 = 0) AS params, ARRAY['{}'::json] AS cases
+        FROM generate_series(1, 700) n""")
     export("--query_file", "query.sql", "--sql_limit", "all", "--output", "history.jsonl")
     flags = {"sql_limit": 20, "seed": 0.5, "exclude_grade_param": unwanted}
     sample = draw(query_file="query.sql", **flags)

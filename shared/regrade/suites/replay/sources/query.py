@@ -19,7 +19,9 @@ from regrade.suites.replay.sources.settings import SourceSettings
 ROWS_PER_FETCH = 5000
 # Rows that the server picks beyond the limit, to stand in for those that a filter leaves out.
 SPARE_ROWS = 4000
-_JSON, _NUMERIC = 114, 1700
+_NUMERIC = 1700
+# bigint, integer, text, varchar, uuid and jsonb. Other types, json for one, may have no equality.
+_COMPARABLE = (20, 23, 25, 1043, 2950, 3802)
 
 # The query travels as a value and is opened by the server. So `%` and `:` in it need no escaping,
 # and a second statement, which could end the read-only transaction, is refused.
@@ -87,14 +89,15 @@ class QueryHistory(Source):
             return None
         asked_for = limit + len(self._excluded) + SPARE_ROWS
         used, of_question = _used(layout), _unique(layout, layout.question_places)
-        # PostgreSQL cannot tell whether two values of the type json are equal.
-        as_text = {column["name"] for column in described if column["type_oid"] == _JSON}
-        comparable = [
-            f"{_names([name])}::text" if name in as_text else _names([name]) for name in of_question
-        ]
-        question = [
-            f"{_names([name])}::json" if name in as_text else _names([name]) for name in of_question
-        ]
+        types = {column["name"]: column["type_oid"] for column in described}
+        comparable, question = [], []
+        for name in of_question:
+            if types[name] in _COMPARABLE:
+                comparable.append(_names([name]))
+                question.append(_names([name]))
+            else:
+                comparable.append(f"to_json({_names([name])})::text AS {_quoted(name)}")
+                question.append(f"{_names([name])}::json")
         select = _THINNED.format(
             query=self._query,
             used=_names(used),
@@ -167,7 +170,11 @@ def _unique(layout: Layout, places: Iterable[int]) -> tuple[str, ...]:
 
 
 def _names(columns: Iterable[str]) -> str:
-    return ", ".join('q."' + name.replace('"', '""') + '"' for name in columns)
+    return ", ".join(f"q.{_quoted(name)}" for name in columns)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _cells(place: str, columns: tuple[str, ...], lines: Iterable[str]) -> Iterator[Cells]:
