@@ -30,7 +30,8 @@ SUITES = {
     "classroom": "regrade.suites.classroom.suite:ClassroomSuite",
     "onehop": "regrade.suites.onehop.suite:OneHopSuite",
 }
-_IN_HOME = ("regrade.sqlite*", "runs/", "locks/", "models/", "demo-history.jsonl")
+_STORE = "regrade.sqlite"
+_IN_HOME = (f"{_STORE}*", "runs/", "locks/", "models/", "demo-history.jsonl")
 
 
 def suite_type(name: str) -> type[Suite[Any]]:
@@ -49,6 +50,18 @@ def home() -> Path:
     return absolute(os.environ.get("REGRADE_HOME") or ".regrade")
 
 
+def has_store(folder: Path) -> bool:
+    """Whether a run or a decision was ever stored in this home."""
+    try:
+        (folder / _STORE).lstat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        # A store that cannot be reached is not an empty one.
+        raise StorageError(f"Cannot use {folder} as REGRADE_HOME: {error.strerror}") from error
+    return True
+
+
 def local(folder: Path | None = None) -> Runner:
     """The embedded backend, in a folder: SQLite, files, and a queue in this process."""
     folder = folder or home()
@@ -60,7 +73,7 @@ def local(folder: Path | None = None) -> Runner:
     except StorageError as error:
         raise StorageError(f"Cannot use {folder} as REGRADE_HOME: {error}") from error
     queue = LocalQueue()
-    store = SqliteStore(folder / "regrade.sqlite")
+    store = SqliteStore(folder / _STORE)
     services = Services(store, FolderFiles(folder), queue, suite_type, REPORTS)
     return Runner(services, queue, folder / "locks")
 

@@ -58,7 +58,7 @@ def analyze(
     if output and (Path(output).is_dir() or Path(output).suffix.lower() == ".csv"):
         raise UsageError("output: name the JSON report, such as analysis.json")
     workspace = Workspace()
-    view = replay_view(workspace, run_id, None if run_id else eval_function_name)
+    view = replay_view(workspace, run_id, eval_function_name if run_id is None else None)
     json_path = Path(output or f"analysis_{re.sub(r'[^A-Za-z0-9_-]', '_', view.run.id)}.json")
     csv_path = json_path.with_suffix(".csv")
     _refuse_to_replace(view, json_path, csv_path)

@@ -6,14 +6,16 @@ from typing import Any
 
 from regrade.app import orders
 from regrade.app.loops import blocking
-from regrade.app.options import Options
+from regrade.app.options import FOR_A_RUN, Options
 from regrade.app.running import prepare
 from regrade.engine.http import Http
 from regrade.engine.scrubbing import Scrubber
-from regrade.errors import TargetError
-from regrade.suites.replay.graders.choosing import open_graders
+from regrade.errors import TargetError, UsageError
+from regrade.suites.replay.graders.choosing import BASELINE, CANDIDATE, open_graders
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
+
+_FOR_A_COMPARISON = (*BASELINE.keywords, "baseline_ref", "baseline_python", "noisy", "fail_on")
 
 
 @blocking
@@ -22,9 +24,16 @@ def ask(
 ) -> Marking:
     """Mark one response, and store nothing. The keywords name the grader, as for `run`."""
     flags.setdefault("eval_function_name", "grader")
-    prepared = prepare("replay", flags, Options.take_from(flags))
+    options = Options.take_from(flags)
+    options.refuse(FOR_A_RUN, "it goes with run; ask makes no run")
+    for name in _FOR_A_COMPARISON:
+        if flags.get(name):
+            raise UsageError(f"{name}: it goes with run; ask calls one grader, once")
+    prepared = prepare("replay", flags, options, ignore=_FOR_A_COMPARISON)
     suite = prepared.suite
-    access = orders.checked_access(suite, prepared.endpoints)
+    named = {role: each for role, each in prepared.endpoints.items() if role == CANDIDATE.name}
+    orders.refuse_cloud_secrets(suite, named, prepared.order.from_project)
+    access = orders.checked_access(suite, named)
     request = Request.of(response, answer, {"symbols": {}, "cases": [], **(params or {})})
 
     async def asked() -> Marking:

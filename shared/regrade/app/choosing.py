@@ -34,7 +34,7 @@ class GivenIds(NamedTuple):
 
 def replay_view(workspace: Workspace, run_id: str | None, function: str | None) -> RunView:
     """Open that replay, or the function's latest that has ended."""
-    if run_id:
+    if run_id is not None:
         run = get_run(workspace, run_id)
         if run.suite != "replay":
             raise UsageError(f"Run {run.id} is a {run.suite} run, not a replay; see its report.")

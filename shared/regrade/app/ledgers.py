@@ -14,25 +14,31 @@ from regrade.engine.ports import Ledger, LedgerKind, newest_entries
 from regrade.errors import StorageError
 
 if TYPE_CHECKING:
-    from regrade.backends.google.firestore.store import FirestoreStore
+    from regrade.app.workspace import Workspace
 
 log = logging.getLogger("regrade")
 
 
 class Ledgers:
-    def __init__(self, local: SqliteStore, remote: "FirestoreStore | None") -> None:
-        self._local, self._remote = local, remote
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace, self._remote = workspace, workspace.remote
+
+    @property
+    def _local(self) -> SqliteStore:
+        return self._workspace.local
 
     def read(self, kind: LedgerKind, subject: str) -> Ledger:
         """The entries in force. Raises `StorageError` if Firestore cannot be read."""
         if self._remote is None:
-            ledger = self._local.ledger(kind, subject)
+            ledger = self._stored_here(kind, subject)
         else:
             ledger = self._remote.ledger(kind, subject)
+        if not ledger.entries and not self._workspace.has_store:
+            return ledger
         if kind == "acceptances":
             self._keep_copy(subject, ledger)
             return self._with_other_acceptances(subject, ledger)
-        if self._remote and self._local.ledger(kind, subject).entries:
+        if self._remote and self._stored_here(kind, subject).entries:
             log.warning("Firestore is configured, so this machine's own exclusions are not used.")
         return ledger
 
@@ -64,6 +70,9 @@ class Ledgers:
         if self._remote:
             with suppress(StorageError):
                 self._keep_copy(subject, self._remote.ledger(kind, subject))
+
+    def _stored_here(self, kind: LedgerKind, subject: str) -> Ledger:
+        return self._local.ledger(kind, subject) if self._workspace.has_store else Ledger()
 
     def _with_other_acceptances(self, subject: str, ledger: Ledger) -> Ledger:
         own = self._local.ledger("acceptances", subject)

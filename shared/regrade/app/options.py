@@ -1,18 +1,37 @@
 """How a run is carried out, whatever its suite."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from regrade.app import orders, report_dir
-from regrade.app.project import Project, find_project
+from regrade.app.project import OPTIONS, Project, find_project
 from regrade.app.watching import Watcher
 from regrade.app.workspace import Workspace
 from regrade.engine.suite import Sampler
 from regrade.errors import UsageError
 from regrade.inputs.paths import absolute
+
+FOR_A_RUN = ("cloud", "report_dir", "run_id", "sample", "retry_errors", "allow_new_endpoint")
+"""The options that mean nothing where no run is made."""
+
+_SWITCH = (bool, "True or False")
+_FOLDER = (str | os.PathLike, "a folder's path")
+_KINDS: dict[str, tuple[Any, str]] = {
+    "cloud": (str, "a URL"),
+    "use_ceiling": _SWITCH,
+    "report_dir": _FOLDER,
+    "run_id": (str, "a run's id"),
+    "allow_new_endpoint": _SWITCH,
+    "retry_errors": _SWITCH,
+    "home": _FOLDER,
+    "stay_local": _SWITCH,
+    "only_flags": _SWITCH,
+    "sample": (Callable, "what regrade.draw returns"),
+    "watcher": (Watcher, "a Watcher"),
+}
 
 
 @dataclass
@@ -37,10 +56,21 @@ class Options:
     watcher: Watcher = field(default_factory=Watcher)
 
     @classmethod
-    def take_from(cls, keywords: dict[str, Any]) -> "Options":
-        """Remove these options from a caller's keywords."""
-        given = {each.name: keywords.pop(each.name, None) for each in fields(cls)}
-        return cls(**{name: value for name, value in given.items() if value is not None})
+    def take_from(cls, keywords: dict[str, Any], leave: Collection[str] = ()) -> "Options":
+        """Remove these options from a caller's keywords, but for those named in `leave`."""
+        given = {name: keywords.pop(name, None) for name in _KINDS if name not in leave}
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, value in given.items():
+            kind, in_words = _KINDS[name]
+            if not isinstance(value, kind):
+                raise UsageError(f"{name}: expected {in_words}, got a {type(value).__name__}")
+        return cls(**given)
+
+    def refuse(self, names: Iterable[str], why: str) -> None:
+        """Refuse options that the caller would otherwise ignore."""
+        for name in names:
+            if getattr(self, name):
+                raise UsageError(f"{name}: {why}")
 
     @property
     def report_folder(self) -> Path | None:
@@ -56,14 +86,19 @@ class Options:
 
     def complete_from(self, project: Project, suite: str) -> None:
         """Take from regrade.toml the options that were not given."""
+        if self.sample:
+            # A ready sample, such as pytest's, runs here. It may be only a part of the project's
+            # own run, so it must not replace that run's reports either.
+            return
         table = project.table(suite)
-        for name, kind in (("cloud", str), ("use_ceiling", bool), ("report_dir", str)):
-            if name in table and getattr(self, name) is None:
-                if not isinstance(table[name], kind):
-                    raise UsageError(f"regrade.toml: {name}: expected a {kind.__name__}")
-                setattr(
-                    self, name, project.path(table[name]) if name == "report_dir" else table[name]
-                )
+        try:
+            in_file = Options.take_from({name: table.get(name) for name in OPTIONS})
+        except UsageError as error:
+            raise UsageError(f"regrade.toml: {error}") from None
+        in_file.report_dir = project.path(in_file.report_dir)
+        for name in OPTIONS:
+            if getattr(self, name) is None:
+                setattr(self, name, getattr(in_file, name))
 
     def begin(self) -> None:
         """Clear earlier reports before anything can fail, and refuse an empty option."""

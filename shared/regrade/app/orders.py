@@ -1,7 +1,7 @@
 """From a suite's name and its flags to the suite and its endpoints, alike for every way in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -21,11 +21,17 @@ Flags = Mapping[str, Any]
 """By name. A value may be text, as on a command line, or of its own type. None is not given."""
 
 
+def keywords_of(kind: type[Suite[Any]]) -> list[str]:
+    """Every keyword that a suite takes."""
+    of_roles = [keyword for role in kind.roles for keyword in role.keywords]
+    return [*_fields(kind.settings_type), *_fields(kind.more_flags), *of_roles]
+
+
 def given_flags(kind: type[Suite[Any]], flags: Flags) -> dict[str, Any]:
     """The flags that were given, once none is unknown or empty."""
     given = {name: value for name, value in flags.items() if value is not None}
     fields = {**_fields(kind.settings_type), **_fields(kind.more_flags)}
-    known = [*fields, *(keyword for role in kind.roles for keyword in role.keywords)]
+    known = keywords_of(kind)
     for name, value in given.items():
         if name not in known:
             raise UsageError(f"{name}: no such setting{did_you_mean(name, known)}")
@@ -46,10 +52,14 @@ def left_to_project(
     except UsageError as error:
         raise UsageError(f"regrade.toml: {error}") from None
     variable_of = {role.flag: role.variable for role in kind.roles}
+    variable_of |= {role.header_flag: role.header_variable for role in kind.roles}
     for name, field in {**_fields(kind.settings_type), **_fields(kind.more_flags)}.items():
         variable_of[name] = field_help(field.type).get("env", "")
     taken = {*given, *(name for name, var in variable_of.items() if variables.get(var, "").strip())}
-    for names in (*kind.alternatives, *((role.flag, *role.aliases) for role in kind.roles)):
+    alternatives = list(kind.alternatives)
+    for role in kind.roles:
+        alternatives += [(role.flag, *role.aliases), _header_keywords(role)]
+    for names in alternatives:
         if taken.intersection(names):
             taken.update(names)
     return {name: value for name, value in flags.items() if name not in taken}
@@ -91,6 +101,24 @@ def named_endpoints(suite: Suite[Any], given: Flags, variables: Mapping[str, str
     return access
 
 
+def refuse_cloud_secrets(suite: Suite[Any], named: Access, from_project: Collection[str]) -> None:
+    """Refuse to send a server the name of a secret, which regrade.toml gave for cloud runs."""
+    for role in suite.roles:
+        if role.name not in named:
+            continue
+        if role.flag in from_project and is_reference(named[role.name].url):
+            flag, variable = role.flag, role.variable
+        elif any(keyword in from_project for keyword in _header_keywords(role)):
+            flag, variable = role.header_flag, role.header_variable
+        else:
+            continue
+        where = f"${variable}" if variable else f"--{flag}"
+        raise UsageError(
+            f"regrade.toml: {flag} names a secret that only a cloud run can read; for a run on"
+            f" this machine, give its value in {where}"
+        )
+
+
 def checked_access(suite: Suite[Any], named: Access) -> Access:
     """Let the suite refuse or complete the endpoints, and refuse any that cannot be called."""
     flag_of = {role.name: role.flag for role in suite.roles}
@@ -112,6 +140,10 @@ def as_the_run_had(access: Access, run: Run) -> Access:
         headers = {k: v for k, v in access[role].headers.items() if k.lower() in names}
         kept[role] = Endpoint(access[role].url, headers)
     return kept
+
+
+def _header_keywords(role: Role) -> tuple[str, ...]:
+    return (role.header_flag, f"{role.header_flag}s")
 
 
 def _only_one(role: Role, given: dict[str, Any]) -> str:

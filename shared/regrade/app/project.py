@@ -1,11 +1,11 @@
 """`regrade.toml`: the flags that a grader's repository keeps with its code."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -23,6 +23,8 @@ MAX_BYTES = 1_000_000
 MAIN_SUITE = "replay"
 """Its flags stand at the top of the file. Any other suite has a table of its name."""
 OPTIONS = ("cloud", "use_ceiling", "report_dir")
+
+_QUERY_OR_LOGIN = re.compile(r"\s*https?://([^/]*@|.*\?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,7 @@ def _file_flags(kind: type[Suite[Any]]) -> set[str]:
 def _refuse_secrets(role: Role, flags: dict[str, Any]) -> None:
     """The file is committed, so it may name a secret but not hold one."""
     for name in (role.flag, *role.aliases, role.spec_setting):
-        url = str(flags.get(name, ""))
-        if url.lower().startswith("http") and ("?" in url or "@" in urlsplit(url).netloc):
+        if _QUERY_OR_LOGIN.match(str(flags.get(name, ""))):
             where = f"${role.variable}" if role.variable else f"--{role.flag}"
             raise UsageError(f"{FILE_NAME}: {name} holds a query or a login; give it in {where}")
     endpoint = role.read(flags, {})

@@ -1,14 +1,19 @@
 """Starts and resumes runs, here or in the cloud."""
 
+import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from regrade import wiring
 from regrade.app import local_runs, orders, report_dir
 from regrade.app.loops import blocking
 from regrade.app.options import Options
 from regrade.app.orders import Flags
+from regrade.app.project import MAIN_SUITE
 from regrade.app.results import RunResult
 from regrade.app.stored import whereabouts
 from regrade.app.workspace import Workspace
@@ -39,13 +44,24 @@ class Prepared:
     """As the user named them, not yet checked."""
     workspace: Workspace
 
+    def basis(self) -> str:
+        """A digest of what a ready sample must still be true of when it is run."""
+        suite = self.suite
+        facts: list[Any] = [suite.name, suite.subject]
+        if suite.name == MAIN_SUITE:
+            # Each record of a replay's sample carries its accepted verdict.
+            stored = self.workspace.ledger("acceptances", suite.subject)
+            facts += [stored.entries, suite.settings.acceptances]
+        return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()
+
 
 def run(suite: str, /, **flags: Any) -> RunResult:
     """Run a suite to its end. Takes the flags of its command as keywords, and those of `Options`.
 
     Bad usage raises `UsageError`. A run that fails its gate, or has no verdict, is returned.
     """
-    options = Options.take_from(flags)
+    _clear_reports(flags)
+    options = Options.take_from(flags, leave=orders.keywords_of(wiring.suite_type(suite)))
     return start(suite, flags, options)
 
 
@@ -54,18 +70,23 @@ def resume(run_id: str | None = None, **flags: Any) -> RunResult:
 
     With `retry_errors=True`, a new run asks again what errored, by default in the latest run.
     """
+    _clear_reports(flags)
+    flags["run_id"] = run_id
     options = Options.take_from(flags)
-    options.run_id = run_id
+    options.refuse(["sample", "use_ceiling"], "a resumed run keeps what it began with")
     return carry_on(flags, options)
 
 
-def prepare(suite_name: str, flags: Flags, options: Options) -> Prepared:
-    """Read and check a suite's settings, and read its endpoints."""
+def prepare(
+    suite_name: str, flags: Flags, options: Options, ignore: Collection[str] = ()
+) -> Prepared:
+    """Read and check a suite's settings and endpoints. `ignore` names keys of regrade.toml."""
     kind = wiring.suite_type(suite_name)
     workspace = options.workspace(kind.may_leave_machine)
     project = options.project(kind.may_leave_machine)
     given = orders.given_flags(kind, flags)
-    from_project = orders.left_to_project(kind, project.flags(kind), given, options.variables)
+    in_project = {name: value for name, value in project.flags(kind).items() if name not in ignore}
+    from_project = orders.left_to_project(kind, in_project, given, options.variables)
     given |= from_project
 
     def stored_run(run_id: str) -> Run:
@@ -88,9 +109,13 @@ def prepare(suite_name: str, flags: Flags, options: Options) -> Prepared:
         from_project=from_project.keys(),
     )
     suite = kind(kind.read_settings(order))
-    return Prepared(
-        suite, order, orders.named_endpoints(suite, given, options.variables), workspace
-    )
+    for role in suite.roles:
+        if not suite.uses(role):
+            # The file may describe a server that this run does not ask.
+            for keyword in from_project.keys() & role.keywords:
+                del given[keyword]
+    endpoints = orders.named_endpoints(suite, given, options.variables)
+    return Prepared(suite, order, endpoints, workspace)
 
 
 @blocking
@@ -101,8 +126,8 @@ def start(suite_name: str, flags: Flags, options: Options) -> RunResult:
         options.complete_from(options.project(kind.may_leave_machine), suite_name)
     finally:
         options.begin()
-    if options.retry_errors:
-        raise UsageError("retry_errors: it goes with resume, once a run has errors")
+    options.refuse(["retry_errors"], "it goes with resume, once a run has errors")
+    options.refuse(["allow_new_endpoint"], "it goes with resume")
     if options.cloud:
         policy.refuse_local_only(kind)
     prepared = prepare(suite_name, flags, options)
@@ -115,6 +140,13 @@ def start(suite_name: str, flags: Flags, options: Options) -> RunResult:
         policy.check_suite(suite)
         access = orders.checked_access(suite, prepared.endpoints)
         return cloud_runs.start(suite, access, run_id, options)
+    orders.refuse_cloud_secrets(suite, prepared.endpoints, prepared.order.from_project)
+    drawn_on = getattr(options.sample, "basis", "")
+    if drawn_on and drawn_on != prepared.basis():
+        raise UsageError(
+            "sample: it was drawn for another suite or function, or before the acceptances"
+            " changed; draw it again"
+        )
     access = orders.checked_access(suite, prepared.endpoints)
     new = new_run(suite, access, run_id)
     new.stays_local = new.stays_local or options.stay_local
@@ -142,9 +174,9 @@ def carry_on(flags: Flags, options: Options) -> RunResult:
         access = orders.checked_access(suite, _named_again(suite, flags, options))
         return cloud_runs.resume(suite, stored.id, orders.as_the_run_had(access, stored), options)
     stored = _run_to_resume(workspace, options)
-    options.complete_from(options.project(), stored.suite)
-    options.begin()
     suite = wiring.suite_of(stored)
+    options.complete_from(options.project(suite.may_leave_machine), stored.suite)
+    options.begin()
     if stored.stays_local or not suite.may_leave_machine:
         workspace = Workspace(workspace.home, stay_local=True)
     _prepare_report_dir(suite, options)
@@ -154,6 +186,11 @@ def carry_on(flags: Flags, options: Options) -> RunResult:
     if options.retry_errors:
         return local_runs.retry_errors(workspace, stored, access, options)
     return local_runs.resume(workspace, suite, stored, access, options)
+
+
+def _clear_reports(flags: Flags) -> None:
+    """A mistake in any other keyword must not leave an earlier run's green reports."""
+    Options.take_from({"report_dir": flags.get("report_dir")}).begin()
 
 
 def _run_to_resume(workspace: Workspace, options: Options) -> Run:
@@ -199,8 +236,9 @@ def _named_again(suite: Suite[Any], flags: Flags, options: Options) -> Access:
 
 
 def _latest(workspace: Workspace) -> Run:
-    for stored in workspace.local.runs(limit=1):
-        return stored
+    if workspace.has_store:
+        for stored in workspace.local.runs(limit=1):
+            return stored
     raise UsageError("There is no run whose errors could be asked again.")
 
 

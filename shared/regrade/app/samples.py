@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from regrade import wiring
 from regrade.app.loops import blocking
-from regrade.app.options import Options
+from regrade.app.options import FOR_A_RUN, Options
+from regrade.app.orders import keywords_of
 from regrade.app.running import prepare
 from regrade.engine.model import Job, Record
 from regrade.engine.start import new_sampling
@@ -25,6 +27,8 @@ class Sample(Struct):
     jobs: list[Job]
     notes: dict[str, Any] = {}
     caveats: list[str] = []
+    basis: str = ""
+    """What it was drawn on: `Prepared.basis`. A run refuses it once that has changed."""
 
     @property
     def ids(self) -> list[str]:
@@ -33,7 +37,7 @@ class Sample(Struct):
     def only(self, ids: Collection[str]) -> "Sample":
         """Keep only these records. A run of the result says that it is partial."""
         jobs = [replace(job, records=list(_only(job.records, ids))) for job in self.jobs]
-        part = Sample([job for job in jobs if job.records], self.notes, self.caveats)
+        part = replace(self, jobs=[job for job in jobs if job.records])
         if len(part.ids) < len(self.ids):
             part.notes = {**self.notes, "partial": True}
             part.caveats = [*self.caveats, "Partial: only chosen records of the sample were run."]
@@ -55,11 +59,14 @@ class Exported(NamedTuple):
 @blocking
 def draw(suite: str, /, **flags: Any) -> Sample:
     """Draw the sample that `run` would, given the same keywords. No target is asked."""
-    options = Options.take_from(flags)
+    options = Options.take_from(flags, leave=keywords_of(wiring.suite_type(suite)))
+    options.refuse(["cloud"], "a ready sample is drawn and run on this machine")
     prepared = prepare(suite, flags, options)
+    # Before the draw, so that an acceptance made meanwhile counts as a change.
+    basis = prepared.basis()
     sampling = new_sampling(prepared.workspace.services, prepared.suite, prepared.endpoints)
     jobs = list(prepared.suite.sample(sampling))
-    return Sample(jobs, sampling.notes, sampling.caveats)
+    return Sample(jobs, sampling.notes, sampling.caveats, basis)
 
 
 @blocking
@@ -71,7 +78,9 @@ def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
     if not is_json_lines(Path(output)):
         raise UsageError("output: the name must end in .jsonl")
     path = absolute(output)
-    prepared = prepare("replay", flags, Options.take_from(flags))
+    options = Options.take_from(flags)
+    options.refuse(FOR_A_RUN, "it goes with run; export makes no run")
+    prepared = prepare("replay", flags, options)
     settings = prepared.suite.settings
     if settings.from_file and Path(settings.from_file).resolve() == path.resolve():
         raise UsageError(f"output: {output} is the history being read; name another file")

@@ -2,7 +2,7 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -57,11 +57,20 @@ class Workspace:
         return self.services.store
 
     @property
+    def has_store(self) -> bool:
+        """Readers ask first, so that they make no store where there is nothing to read."""
+        return wiring.has_store(self.home)
+
+    @property
     def ledgers(self) -> Ledgers:
-        return Ledgers(self.local, self.remote)
+        return Ledgers(self)
+
+    def run_here(self, run_id: str) -> Run | None:
+        """The run, if this machine's store has it."""
+        return self.local.run(run_id) if self.has_store else None
 
     def run(self, run_id: str) -> Run | None:
-        run, remote = self.local.run(run_id), self.remote
+        run, remote = self.run_here(run_id), self.remote
         if run or remote is None:
             return run
         try:
@@ -73,7 +82,9 @@ class Workspace:
     def runs(
         self, *, subject: str | None = None, limit: int | None = None, open_only: bool = False
     ) -> Iterator[Run]:
-        here = self.local.runs(subject=subject, limit=limit, open_only=open_only)
+        here: Iterable[Run] = ()
+        if self.has_store:
+            here = self.local.runs(subject=subject, limit=limit, open_only=open_only)
         elsewhere = self._runs_elsewhere(subject, limit, open_only)
         newest_first = heapq.merge(here, elsewhere, key=lambda run: run.created_at, reverse=True)
         return islice(newest_first, limit)
@@ -102,13 +113,13 @@ class Workspace:
         try:
             found = self.remote.runs(subject=subject, limit=limit, open_only=open_only)
             while run := self._from_firestore(lambda: next(found, None)):
-                if not self.local.run(run.id):
+                if not self.run_here(run.id):
                     yield _from_elsewhere(run)
         except StorageError as error:
             log.warning("Only this machine's runs are known. %s", error)
 
     def _holder(self, run_id: str) -> Reader:
-        return self.local if self.remote is None or self.local.run(run_id) else self.remote
+        return self.local if self.remote is None or self.run_here(run_id) else self.remote
 
     def _from_firestore(self, read: Callable[[], T]) -> T:
         """Once its retries have run out, later reads fail at once."""

@@ -135,7 +135,7 @@ def now() -> datetime:
 
 def checked_run_id(run_id: str) -> str:
     """Refuse an id that could not name a folder and a Firestore document."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
+    if not isinstance(run_id, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", run_id):
         # Not repeated: what stands here by mistake is often a URL, which is a secret.
         raise UsageError("run id: expected up to 100 letters, digits, _, . or -")
     return run_id
