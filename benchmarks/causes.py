@@ -1,4 +1,4 @@
-"""How often the top group names the true cause of a planted bug."""
+"""How often the largest group names the true cause of a planted bug."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ from tests.analysis.planted import BUGS, misses
 
 SIZES = (500, 2000)
 # Not the histories that the search was tuned on, or the one in the tests.
-SEEDS = (21, 22, 23)
+SEEDS = (41, 42, 43)
 
 
 def main():
@@ -17,7 +17,7 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 for bug, top in misses(Path(folder), size, seed).items():
                     missed += 1
-                    print(f"  missed in history {seed}: {bug}; the top group was {top}")
+                    print(f"  missed in history {seed}: {bug}; the largest group was {top}")
         trials = len(BUGS) * len(SEEDS)
         named = trials - missed
         print(f"{size:,} submissions: {named} of {trials} named ({named / trials:.0%})")

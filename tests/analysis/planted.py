@@ -5,13 +5,14 @@ import math
 import random
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import regrade
 from tests.support.graders import following, grader_server
 
 LOST, GAINED = "was correct, now incorrect", "was incorrect, now correct"
-# What the top group must say: the change, and each of the words about where.
+# What the largest group must say: the change, and each of the words about where.
 BUGS = {
     "atol is ignored": (LOST, "`atol"),
     "rtol is read as a percentage": (LOST, "`rtol"),
@@ -30,8 +31,8 @@ BUGS = {
     "a blank is correct": (GAINED, "blank"),
     "cases are ignored": (LOST, "feedback cases"),
     "aliases are ignored": (LOST, "input symbols"),
-    "one area's answer is misread": (LOST, "area q01"),
-    "one area accepts anything": (GAINED, "area q02"),
+    "one area's answer is misread": (LOST, "question q01"),
+    "one area accepts anything": (GAINED, "question q02"),
     "the sign is dropped": (GAINED, "`-`"),
     "the legacy engine rejects all": (LOST, '`engine="legacy"`'),
     "a JSON number crashes": ("has no attribute 'strip'", "JSON number"),
@@ -40,9 +41,9 @@ BUGS = {
     "arrays crash": ("unhashable type", "array"),
     "a module is missing": ("No module named 'sympy'", "not tied to"),
     "long responses time out": ("Task timed out after", "characters long"),
-    # Nothing that a run keeps of its passes describes these two.
-    "large answers overflow": (LOST, "answer is large"),
-    "answers that end in 0 are cut short": (LOST, "answer ends in"),
+    # They overflow above 400, and this is the nearest that a trait comes.
+    "large answers overflow": (LOST, "answer is a number of 100 or more"),
+    "answers that end in 0 are cut short": (LOST, "answer ends in `0`"),
 }
 
 
@@ -205,7 +206,7 @@ def write_history(path, size, seed, areas=70, drift=0.005):
 
 
 def misses(folder: Path, size, seed):
-    """Replays a history against each bug. Gives the top group of those that it does not name."""
+    """Replays a history against each bug. Gives the largest group for each that is missed."""
     history = folder / f"history-{size}-{seed}.jsonl"
     write_history(history, size, seed)
     flags = {"from_file": history, "sql_limit": "all", "seed": 0.0, "max_error_threshold": 1.0}
@@ -215,7 +216,11 @@ def misses(folder: Path, size, seed):
         for bug, (what, *where) in BUGS.items():
             grader.answer = following(rule(bug))
             done = regrade.run("replay", eval_function_name="planted", endpoint=grader.url, **flags)
-            top = done.view.summary.causes[0]
-            if what not in top.what or not all(words in top.where for words in where):
-                missed[bug] = f"{top.title} ({top.records} of {done.failed})"
+            # The referee splits a cause in two, and puts even one doubted record first.
+            sizes = Counter()
+            for cause in done.view.summary.causes:
+                sizes[cause.what, cause.where] += cause.records
+            [((top_what, top_where), records)] = sizes.most_common(1)
+            if what not in top_what or not all(words in top_where for words in where):
+                missed[bug] = f"{top_what}: {top_where} ({records} of {done.failed})"
     return missed

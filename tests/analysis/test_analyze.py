@@ -101,7 +101,7 @@ def test_the_csv_has_every_finding_in_the_old_columns_and_order(replay, cli):
     feedback = json.loads(Path("out/why.json").read_text())["feedback_warnings_analysis"]
     assert feedback["non_empty_db_feedback_count"] == 1
     assert feedback["non_empty_api_feedback_count"] == 0
-    assert "4 of 5  80.0%  two" in done.out
+    assert "4 of 5  80.0%  question two (" in done.out
 
 
 def test_cells_never_run_and_the_json_keeps_exact_values(replay, cli):

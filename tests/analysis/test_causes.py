@@ -6,7 +6,7 @@ from tests.analysis import planted
 from tests.analysis.replaying import says, submission
 
 
-def test_the_top_group_names_at_least_26_of_29_planted_bugs(tmp_path):
+def test_the_largest_group_names_at_least_26_of_29_planted_bugs(tmp_path):
     missed = planted.misses(tmp_path, size=1500, seed=4)
     assert len(planted.BUGS) - len(missed) >= 26, missed
 
@@ -29,7 +29,11 @@ def test_a_group_keeps_its_id_in_another_run_and_without_dedupe(replay):
     rule = says(*(f"{area}{n}" for area in "ab" for n in range(9)))
     [first] = replay(rows, rule).report["causes"]
     [second] = replay(rows, rule, "--no_dedupe").report["causes"]
-    assert (first["where"], first["records"], first["requests"]) == ("area c", 18, 9)
+    assert (first["where"], first["records"], first["requests"]) == (
+        "question c (answer `right`)",
+        18,
+        9,
+    )
     assert (second["id"], second["requests"], second["passing"]) == (first["id"], 9, 0)
 
 

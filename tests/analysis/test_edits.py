@@ -31,12 +31,14 @@ def test_sentences_that_did_not_change_do_not_split_a_group():
         edit(f"Wrong. {hint} Try again.", f"Not yet. {hint} Try later.", [])
         for hint in ("Mind the sign.", "Use the chain rule.<br>")
     }
-    assert [each.in_words() for each in edits] == ["“Wrong. Try again” became “Not yet. Try later”"]
+    assert [each.in_words() for each in edits] == [
+        "feedback: “Wrong. Try again” became “Not yet. Try later”"
+    ]
 
 
 def test_an_edit_is_whole_words():
     assert edit("It is correct.", "It is incorrect.", []) == ("reworded", "correct", "incorrect")
-    assert edit("It is so.", "It is not so.", []).in_words() == "“not” was added"
+    assert edit("It is so.", "It is not so.", []).in_words() == "feedback: “not” was added"
 
 
 @pytest.mark.parametrize(("old", "new"), [("Read as `mass`.", "Read as `ma*ss`."), ("1/5", "2/5")])

@@ -10,8 +10,11 @@ import regrade
 from regrade.cli.options import add_json_flag
 from regrade.cli.output import print_json
 from regrade.reports import console, data
+from regrade.suites.replay.analysis.shorten import shortened
+from regrade.suites.replay.analysis.where import PARAM_SET_NAMES
 
 SHOWN_RATES = 5
+MAX_NAME = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,15 +69,18 @@ def main(args: argparse.Namespace) -> int:
 def _rates(report: dict[str, Any]) -> Iterator[str]:
     if "caveat" in report:
         yield from ("", report["caveat"])
-    for title, key in (
-        ("By response area", "by_response_area"),
-        ("By parameter set", "by_param_set"),
-    ):
-        rows = [
-            [f"{each['failed']:,} of {each['tested']:,}", f"{each['rate']:.1%}", label[:100]]
-            for label, each in report["failure_rates"][key].items()
-            if each["failed"]
-        ]
-        if rows:
-            yield from ("", f"{title} ({len(rows):,} with failures):")
-            yield from (f"  {line}" for line in console.table(rows[:SHOWN_RATES]).split("\n"))
+    rates = report["failure_rates"]
+    yield from _rate_lines("By response area", rates["by_response_area"], report["questions"])
+    yield from _rate_lines("By parameter set", rates["by_param_set"], PARAM_SET_NAMES)
+
+
+def _rate_lines(title: str, rates: dict[str, Any], names: dict[str, str]) -> Iterator[str]:
+    rows = []
+    for label, each in rates.items():
+        if each["failed"]:
+            name = shortened(names.get(label, label), MAX_NAME)
+            rows.append([f"{each['failed']:,} of {each['tested']:,}", f"{each['rate']:.1%}", name])
+    if rows:
+        some = f"{SHOWN_RATES} of the " if len(rows) > SHOWN_RATES else ""
+        yield from ("", f"{title} ({some}{len(rows):,} with failures):")
+        yield from (f"  {line}" for line in console.table(rows[:SHOWN_RATES]).split("\n"))

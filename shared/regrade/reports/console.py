@@ -51,7 +51,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def doubt_line(doubt: Mapping[str, Any]) -> str:
-    return f"{doubt['text']} ({doubt['source']})" if doubt["source"] else doubt["text"]
+    return str(doubt["text"])
 
 
 def headline(data: Mapping[str, Any]) -> str:

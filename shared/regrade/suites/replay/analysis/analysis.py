@@ -11,6 +11,7 @@ from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, eviden
 from regrade.suites.replay.analysis.group_ids import group_id
 from regrade.suites.replay.analysis.noisy import Noise, NoiseSurvey
 from regrade.suites.replay.analysis.opinions import Opinions, OpinionSurvey
+from regrade.suites.replay.analysis.questions import Questions
 from regrade.suites.replay.graders.choosing import BASELINE
 from regrade.suites.replay.graders.unreached import ChangedLines
 from regrade.suites.replay.judge import PROBE
@@ -52,6 +53,8 @@ class Analysis(Struct, omit_defaults=True):
     probes: Probes = field(default_factory=Probes)
     noise: Noise | None = None
     by_area: list[tuple[str, int, int]] = []
+    questions: list[tuple[str, str]] = []
+    """Each of those areas, and the name of its question."""
     by_param_set: list[tuple[str, int, int]] = []
     has_passes: bool = True
     """False for Database-Testing's runs, which kept only the passes that had a warning."""
@@ -73,11 +76,12 @@ def analyse(settings: ReplaySettings, view: ReplayView) -> Analysis:
     plain = totals.tally.passed == totals.sampled and not totals.tally.counts
     if plain and not settings.noisy and not _has_baseline(view):
         return Analysis()
-    counts, search = _Counts(), CauseSearch()
+    questions = Questions()
+    counts, search = _Counts(questions), CauseSearch(questions)
     opinions, beyond, noise = OpinionSurvey(), BeyondSurvey(), NoiseSurvey()
     in_trouble = totals.tally.failed + totals.tally.errored > 0
     for seen in evidence(view):
-        for survey in (counts, opinions, beyond, noise):
+        for survey in (questions, counts, opinions, beyond, noise):
             survey.add(seen)
         if in_trouble:
             search.sample(seen)
@@ -99,8 +103,9 @@ def _has_baseline(view: ReplayView) -> bool:
 
 
 class _Counts:
-    def __init__(self) -> None:
+    def __init__(self, questions: Questions) -> None:
         self.records = 0
+        self._questions = questions
         self._found = Analysis()
         self._directions: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
@@ -152,6 +157,7 @@ class _Counts:
         found = self._found
         found.directions = dict(self._directions.most_common())
         found.by_area = self._by_area.panel("").rows[:MAX_RATE_ROWS]
+        found.questions = [(area, self._questions.name(area)) for area, _, _ in found.by_area]
         found.by_param_set = self._by_param_set.panel("").rows[:MAX_RATE_ROWS]
         found.has_passes = has_passes
         found.skipped = dict(self._skipped.most_common())

@@ -16,6 +16,7 @@ from regrade.reports.data import FORMAT_VERSION
 from regrade.reports.records import cut
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
 from regrade.suites.replay.analysis.marks import MAX_CELL_CHARS
+from regrade.suites.replay.analysis.questions import Questions
 from regrade.suites.replay.judge import GRADE_MISMATCH, GRADER_EXCEPTION, original_grade
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import text
@@ -57,6 +58,7 @@ class Breakdown:
         self._sections: defaultdict[str, _Section] = defaultdict(_Section)
         self._with_feedback: Counter[str] = Counter()
         self._by_area, self._by_param_set = RateCounter(), RateCounter()
+        self._questions = Questions()
         self._records = 0
 
     @property
@@ -68,6 +70,7 @@ class Breakdown:
         for seen in evidence(self._view):
             outcome = seen.outcome
             self._records += outcome.records
+            self._questions.add(seen)
             self._by_area.add(outcome.source, outcome.status, outcome.records)
             self._by_param_set.add(seen.param_set, outcome.status, outcome.records)
             for finding in outcome.findings:
@@ -109,6 +112,9 @@ class Breakdown:
         report["failure_rates"] = {
             "by_param_set": _rates(self._by_param_set) if has_passes else {},
             "by_response_area": _rates(self._by_area) if has_passes else {},
+        }
+        report["questions"] = {
+            area: self._questions.name(area) for area, _, _ in self._by_area.panel("").rows
         }
         if not has_passes:
             report["caveat"] = "This run kept no passes, so there are counts but no rates."

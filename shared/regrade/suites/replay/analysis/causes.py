@@ -4,7 +4,7 @@ The first pass samples requests and finds rules; the second counts every record 
 """
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,10 +14,11 @@ from msgspec import Struct
 
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import TROUBLE, Cause
-from regrade.suites.replay.analysis import separate, traits
+from regrade.suites.replay.analysis import separate, traits, where
 from regrade.suites.replay.analysis.change import Change
 from regrade.suites.replay.analysis.evidence import Evidence
 from regrade.suites.replay.analysis.group_ids import group_id
+from regrade.suites.replay.analysis.questions import Questions
 from regrade.suites.replay.analysis.separate import Condition, Requests, Rule
 from regrade.suites.replay.judge import STALE
 
@@ -28,6 +29,17 @@ REMEMBERED_KEYS = 1_000
 
 # Only what was correct can become incorrect, so only such passes are evidence about the change.
 _COMPARABLE_PASSES = {"lost": traits.CORRECT, "gained": traits.INCORRECT}
+# New feedback is set against that of the passes with the same new mark.
+_NEW_GRADES = {
+    "lost": traits.INCORRECT,
+    "gained": traits.CORRECT,
+    "exception_to_correct": traits.CORRECT,
+    "exception_to_incorrect": traits.INCORRECT,
+    "marked_right": traits.CORRECT,
+    "marked_wrong": traits.INCORRECT,
+}
+# The families of conditions that are not about an area or its parameters.
+_OF_REQUEST = ("trait", "answer", "feedback")
 
 
 class CauseGroup(Struct):
@@ -65,23 +77,25 @@ class CauseFinder:
     def fitting(self, seen: Evidence) -> int:
         """The groups whose rules describe this request."""
         place = self._fit_place(seen.outcome.source, seen.param_set)
-        return place & self._fit_traits(_traits(seen))
+        return place & self._fit_traits(_traits(seen), _answer_traits(seen), _new_gist(seen))
 
     def _fitting_place(self, area: str, param_set: str) -> int:
         met = separate.of_place(area, param_set)
         fitting = 0
         for number, group in enumerate(self._groups):
-            if all(separate.holds(each, met) for each in group.rule if each.family != "trait"):
+            wanted = (each for each in group.rule if each.family not in _OF_REQUEST)
+            if all(separate.holds(each, met) for each in wanted):
                 fitting |= 1 << number
         return fitting
 
-    def _fitting_traits(self, letters: str) -> int:
-        grade_class, request_traits = letters[0], letters[1:]
+    def _fitting_traits(self, letters: str, answer_letters: str, gist: str) -> int:
+        grade_class = letters[0]
+        met = {*_of_traits(letters, answer_letters), Condition("feedback", gist)}
         fitting = 0
         for number, group in enumerate(self._groups):
-            wanted = (each.name for each in group.rule if each.family == "trait")
+            wanted = (each for each in group.rule if each.family in _OF_REQUEST)
             comparable = _COMPARABLE_PASSES.get(group.change.kind, grade_class) == grade_class
-            if comparable and all(each in request_traits for each in wanted):
+            if comparable and met.issuperset(wanted):
                 fitting |= 1 << number
         return fitting
 
@@ -89,8 +103,13 @@ class CauseFinder:
 class CauseSearch:
     """`sample` is shown every outcome; `groups` then reads them again."""
 
-    def __init__(self) -> None:
+    def __init__(self, questions: Questions) -> None:
+        self._questions = questions
         self._failures: dict[Change, Requests] = {}
+        self._gists: defaultdict[Requests, Counter[Condition]] = defaultdict(Counter)
+        """For each kind of failure, the bits of those that were given each new feedback."""
+        self._passes_told: Counter[tuple[str, str]] = Counter()
+        """The sampled passes, by grade and the digest of their feedback."""
         self._called_wrong: set[Change] = set()
         self._passes = Requests(SAMPLED_PASSES)
         self._previous: object = None
@@ -109,9 +128,10 @@ class CauseSearch:
         self._previous = this
         letters = _traits(seen)
         conditions = [*separate.of_place(outcome.source, seen.param_set)]
-        conditions += separate.of_traits(letters[1:])
+        conditions += _of_traits(letters, _answer_traits(seen))
         if requests is self._passes:
             conditions.append(Condition("recorded", letters[0]))
+            self._passes_told[letters[0], seen.result.facets.get(traits.FEEDBACK, "")] += 1
         requests.add(conditions)
 
     def groups(self, everything: Iterable[Evidence], has_passes: bool) -> list[CauseGroup]:
@@ -132,11 +152,33 @@ class CauseSearch:
             )
             group.cause.id = group_id(group.change, group.rule, members_named)
             if has_passes and group.change.is_of_mark:
-                group.cause.where = _where(group.rule, found, alone=per_change[group.change] == 1)
-            if group.rule:
+                group.cause.where = self._where(group, found, per_change[group.change] == 1)
+            # A pass keeps too little of its feedback to be counted under it.
+            if group.rule and group.rule[0].family != "feedback":
                 fitting = (n for bits, n in passes_fitting.items() if bits & (1 << number))
                 group.cause.passing = sum(fitting)
         return groups
+
+    def _where(self, group: CauseGroup, members: "_Members", alone: bool) -> str:
+        areas, requests = members.areas, group.cause.requests
+        if group.rule:
+            return where.of_rule(group.rule, areas, requests, self._questions)
+        return where.of_unclaimed(group.change, areas, requests, self._questions, alone)
+
+    def _telling_feedback(self, change: Change, failures: Requests) -> dict[Condition, int]:
+        """The new feedback that is not simply what this grader says with such a mark."""
+        grade_class = _NEW_GRADES.get(change.kind)
+        passes: Counter[str] = Counter()
+        for (grade, digest), count in self._passes_told.items():
+            if grade_class is None or grade in (grade_class, traits.UNKNOWN):
+                passes[digest] += count
+        gists, total = self._gists[failures], passes.total()
+        telling = {}
+        for condition, bits in gists.items():
+            good = passes[traits.gist_digest(condition.name)]
+            if separate.is_telling(bits.bit_count(), failures.count, good, total, len(gists)):
+                telling[condition] = bits
+        return telling
 
     def _failures_like(self, change: Change) -> Requests:
         # The referee decides some of a bug's failures and not others, so rules ignore its call.
@@ -154,8 +196,9 @@ class CauseSearch:
         for change, failures in self._failures.items():
             grade_class = _COMPARABLE_PASSES.get(change.kind)
             comparable = passes.bits(Condition("recorded", grade_class)) if grade_class else 0
+            telling = self._telling_feedback(change, failures)
+            found = separate.rules(failures, passes, comparable or passes.every(), telling)
             # An edit or a field's name is its own explanation.
-            found = separate.rules(failures, passes, comparable or passes.every())
             rules = list(found) if change.is_of_mark else []
             halves = [change]
             if change in self._called_wrong:
@@ -210,14 +253,6 @@ def _catch_all(change: Change) -> Change:
     )
 
 
-def _where(rule: Rule, members: _Members, alone: bool) -> str:
-    words = " and ".join(condition.in_words() for condition in rule)
-    area = next(iter(members.areas)) if len(members.areas) == 1 else ""
-    if area and Condition("area", area) not in rule:
-        return f"{words}, all in area {area}" if words else f"area {area}"
-    return words or ("not tied to one area, parameter or trait" if alone else "the rest")
-
-
 def _is_contrast(outcome: Outcome) -> bool:
     """A stale record's traits hold a grade that no longer applies, so it shows nothing."""
     return outcome.status == "passed" and STALE not in outcome.labels
@@ -227,3 +262,19 @@ def _traits(seen: Evidence) -> str:
     letters = seen.result.facets.get("traits", "?")
     # Submissions with one request may have been recorded differently, or accepted since.
     return traits.grade_class(seen.old.points or 0) + letters[1:] if seen.old else letters
+
+
+def _answer_traits(seen: Evidence) -> str:
+    return seen.result.facets.get(traits.ANSWER_TRAITS, "")
+
+
+def _of_traits(letters: str, answer_letters: str) -> frozenset[Condition]:
+    return separate.of_traits("trait", letters[1:]) | separate.of_traits("answer", answer_letters)
+
+
+def _new_gist(seen: Evidence) -> str:
+    """The gist of the feedback that came with a changed mark, unless it was given before too."""
+    if not (seen.mark_changed and seen.new) or seen.from_first_release:
+        return ""
+    gist = traits.gist(seen.new)
+    return "" if seen.old and traits.gist(seen.old) == gist else gist

@@ -4,9 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from regrade.suites.replay.analysis.shorten import shortened
 
 MAX_CHARS = 200
+MAX_SHOWN = 70
 MASK = "…"
 
 # No pattern runs past its own opening mark, so text that never closes one is still read once.
@@ -20,23 +23,35 @@ _MAX_QUOTED_WORDS = 4
 
 
 class Edit(NamedTuple):
-    kind: Literal["appeared", "disappeared", "reworded"]
-    removed: str
-    added: str
+    kind: str
+    """`appeared`, `disappeared`, `reworded`, or `unaccepted` when the old is only a digest."""
+    removed: str = ""
+    added: str = ""
     """Both are empty if only what is masked, or the spacing, changed."""
 
+    @classmethod
+    def of(cls, signature: str) -> "Edit":
+        return cls(*signature.split("\n"))
+
+    @property
+    def signature(self) -> str:
+        """The edit as one text. Its parts are evenly spaced, so none has a line break."""
+        return "\n".join(self)
+
     def in_words(self) -> str:
-        if self.kind == "appeared":
-            return f"feedback appeared: “{self.added}”"
-        if self.kind == "disappeared":
-            return f"feedback disappeared: “{self.removed}”"
+        if self.kind == "unaccepted":
+            return "feedback is not what was accepted"
         if self.removed and self.added:
-            return f"“{self.removed}” became “{self.added}”"
+            old, new = (shortened(text, MAX_SHOWN // 2) for text in (self.removed, self.added))
+            return f"feedback: “{old}” became “{new}”"
+        words = shortened(self.removed or self.added, MAX_SHOWN)
+        if self.kind != "reworded":
+            return f"feedback {self.kind}: “{words}”"
         if self.added:
-            return f"“{self.added}” was added"
+            return f"feedback: “{words}” was added"
         if self.removed:
-            return f"“{self.removed}” was removed"
-        return "only a quotation, a number or the spacing changed"
+            return f"feedback: “{words}” was removed"
+        return "feedback: only a quotation, a number or the spacing changed"
 
 
 def edit(old: str | None, new: str | None, typed: Sequence[str]) -> Edit | None:

@@ -10,8 +10,15 @@ from regrade.inputs.jsontext import as_text
 from regrade.inputs.spelling import folded
 from regrade.referee import Opinion
 from regrade.suites.replay import aspects
-from regrade.suites.replay.analysis.change import Change, Kind, mark_change, signature
-from regrade.suites.replay.analysis.edits import edit
+from regrade.suites.replay.analysis.change import (
+    Change,
+    Kind,
+    first_release_signature,
+    mark_change,
+    signature,
+)
+from regrade.suites.replay.analysis.edits import Edit, edit
+from regrade.suites.replay.analysis.traits import ANSWER_TRAITS
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.judge import (
     ACCEPTED,
@@ -55,6 +62,11 @@ class Evidence:
     @property
     def param_set(self) -> str:
         return self.result.facets.get("param_set", "{}")
+
+    @property
+    def from_first_release(self) -> bool:
+        """Whether regrade 0.1 could have read it, and so printed group ids that must still hold."""
+        return ANSWER_TRAITS not in self.result.facets
 
     @property
     def students(self) -> int:
@@ -145,7 +157,7 @@ class Evidence:
         changes = []
         for aspect in other_changes(standard, markings):
             if aspect == "exceptions":
-                changes.append(Change(aspect, signature(old, *self._typed)))
+                changes.append(Change(aspect, self._signature(old)))
             elif aspect == "feedback":
                 changes.append(Change(aspect, self._edit(old, new)))
             else:
@@ -177,11 +189,16 @@ class Evidence:
         response, answer, _ = self.values
         return text(response), text(answer)
 
+    def _signature(self, raised: Marking) -> str:
+        if self.from_first_release:
+            return first_release_signature(raised, *self._typed)
+        return signature(raised, *self._typed)
+
     def _edit(self, old: Marking, new: Marking) -> str:
         if is_digest(old.feedback):
-            return "not the feedback that was accepted"
+            return Edit("unaccepted").signature
         found = edit(as_text(old.feedback or ""), as_text(new.feedback or ""), self._typed)
-        return found.in_words() if found else ""
+        return found.signature if found else ""
 
     def _find_change(self) -> Change:
         outcome, old, new = self.outcome, self.old, self.new
@@ -198,7 +215,7 @@ class Evidence:
         if new and new.kind == "exception":
             raised_before = old is not None and old.kind == "exception"
             kind: Kind = "other_exception" if raised_before else "new_exception"
-            return Change(kind, signature(new, *self._typed), wrong)
+            return Change(kind, self._signature(new), wrong)
         if self.standard and self.standard.basis == "referee":
             return Change("marked_wrong" if old and old.points else "marked_right", wrong=wrong)
         if old and new and new.points is not None:

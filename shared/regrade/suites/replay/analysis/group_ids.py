@@ -19,6 +19,7 @@ _TOKENS = {
     "malformed": "{}",
     "no_answer": "{}",
 }
+_OTHER_EXCEPTIONS = "of other kinds"
 
 
 def group_id(change: Change, rule: Rule, members: str = "") -> str:
@@ -26,7 +27,10 @@ def group_id(change: Change, rule: Rule, members: str = "") -> str:
 
     `members` stands for the requests of a group that no rule describes.
     """
-    token = _TOKENS.get(change.kind, f"{change.kind} {{}}").format(change.signature)
+    signature = change.signature
+    if change.kind == "new_exception" and not signature:
+        signature = _OTHER_EXCEPTIONS
+    token = _TOKENS.get(change.kind, f"{change.kind} {{}}").format(signature)
     if change.wrong:
         token += " wrong"
     name = repr((token, [tuple(condition) for condition in rule]))

@@ -7,6 +7,7 @@ from msgspec import Struct
 from regrade.engine.view import Doubt
 from regrade.referee import KINDS
 from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.analysis.questions import title_of
 from regrade.suites.replay.judge import MISMARKED
 
 MAX_DOUBTS = 10
@@ -62,7 +63,10 @@ class OpinionSurvey:
         students, records = self._weights.get(area, (0, 0))
         # A student's response is a better example than a probe.
         if area not in self._wrong or (seen.students and not students):
-            self._wrong[area] = Doubt(seen.objection, seen.outcome.id, area)
+            # The objection itself gives the answer.
+            title = title_of(seen)
+            text = f"{seen.objection} (Question {title})" if title else seen.objection
+            self._wrong[area] = Doubt(text, seen.outcome.id, area)
         self._weights[area] = students + seen.students, records + seen.outcome.records
 
     def _add_mismarked(self, seen: Evidence) -> None:

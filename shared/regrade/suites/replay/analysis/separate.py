@@ -8,14 +8,11 @@ import heapq
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from regrade.suites.replay.analysis import traits
-
 MAX_RULES = 12
-MAX_SHOWN = 160
 # Log-likelihood that a condition must gain, beyond what the best of its family gains by chance.
 MARGIN = 1.0
 # This many of the best conditions are each tried with a second.
@@ -24,6 +21,10 @@ NARROWED = 12
 KEPT_BY_NARROWING = 0.8
 # Each of the two must set aside this many passes, or it only lengthens the description.
 DROPPED_BY_NARROWING = 5
+# Fewer questions than this can share a trait of their answers by chance.
+AREAS_FOR_AN_ANSWER_TRAIT = 3
+# A condition on the request explains more than the feedback, if it has this share of its failures.
+KEPT_OF_FEEDBACK = 0.8
 
 
 class Condition(NamedTuple):
@@ -31,21 +32,10 @@ class Condition(NamedTuple):
     name: str
     value: str = ""
 
-    def in_words(self) -> str:
-        name, value = (t if len(t) <= MAX_SHOWN else f"{t[:MAX_SHOWN]}..." for t in self[1:])
-        return {
-            "area": f"area {name}",
-            "set": f"parameters `{name}`",
-            "value": f"`{name}={value}`",
-            "has": f"`{name}` is set",
-            "lacks": f"`{name}` is not set",
-            "trait": traits.in_words(name),
-        }[self.family]
-
 
 Rule = tuple[Condition, ...]
 # Of conditions that fit equally well, the first explains most.
-_PREFERRED = ("value", "has", "lacks", "area", "set", "trait")
+_PREFERRED = ("value", "has", "lacks", "area", "set", "trait", "answer")
 
 
 @lru_cache(maxsize=4096)
@@ -60,8 +50,9 @@ def of_place(area: str, param_set: str) -> frozenset[Condition]:
 
 
 @lru_cache(maxsize=4096)
-def of_traits(letters: str) -> frozenset[Condition]:
-    return frozenset(Condition("trait", letter) for letter in letters)
+def of_traits(family: str, letters: str) -> frozenset[Condition]:
+    """The conditions for the traits of a response (`trait`), or of an answer (`answer`)."""
+    return frozenset(Condition(family, letter) for letter in letters)
 
 
 def holds(condition: Condition, met: frozenset[Condition]) -> bool:
@@ -105,28 +96,64 @@ class _Split(NamedTuple):
     """What the best rule of its form gains by chance: the log of how many such rules there are."""
 
 
-def rules(failures: Requests, passes: Requests, comparable: int) -> Iterator[Rule]:
+def rules(
+    failures: Requests, passes: Requests, comparable: int, telling: Mapping[Condition, int]
+) -> Iterator[Rule]:
     """The best rule, then the best for the requests that it leaves, and so on.
 
-    `comparable` has the bits of the passes that could have failed in this way.
+    `comparable` has the bits of the passes that could have failed in this way. `telling` has the
+    bits of the failures for each feedback that sets failures apart.
     """
-    known = {*failures.meeting, *passes.meeting}
-    lacking = {Condition("lacks", each.name) for each in known if each.family == "has"}
-    sizes = Counter(each.family for each in known | lacking)
-    # No family may win a tie with a parameter merely by being smaller.
-    least = sizes["value"] + sizes["has"] + sizes["lacks"]
-    costs = {family: math.log(max(size, least)) for family, size in sizes.items()}
-    splits = [
-        _Split((each,), failures.bits(each), passes.bits(each), costs[each.family])
-        for each in sorted({*failures.meeting, *lacking}, key=_preference)
-    ]
+    splits = _splits(failures, passes)
+    areas = [bits for each, bits in failures.meeting.items() if each.family == "area"]
     failed, passed = failures.every(), comparable
     for _ in range(MAX_RULES):
-        if not (best := _best(splits, failed, passed)):
+        believable = [split for split in splits if _is_believable(split, failed, areas)]
+        best = _or_feedback(_best(believable, failed, passed), telling, failed)
+        if not best:
             return
         yield best.rule
         failed &= ~best.failed
         passed &= ~best.passed
+
+
+def is_telling(bad: int, failures: int, good: int, passes: int, choices: int) -> bool:
+    """Whether `bad` of the failures and `good` of the passes is too uneven to be chance."""
+    return _gain(bad, failures, good, passes) - math.log(choices) > MARGIN
+
+
+def _splits(failures: Requests, passes: Requests) -> list[_Split]:
+    known = {*failures.meeting, *passes.meeting}
+    lacking = {Condition("lacks", each.name) for each in known if each.family == "has"}
+    sizes = Counter(each.family for each in known | lacking)
+    # No family may win a tie with a parameter merely by being smaller, nor an answer with its area.
+    least = sizes["value"] + sizes["has"] + sizes["lacks"]
+    sizes["answer"] = max(sizes["answer"], sizes["area"], sizes["trait"], 1)
+    costs = {family: math.log(max(size, least)) for family, size in sizes.items()}
+    return [
+        _Split((each,), failures.bits(each), passes.bits(each), costs[each.family])
+        for each in sorted({*failures.meeting, *lacking}, key=_preference)
+    ]
+
+
+def _is_believable(split: _Split, failed: int, areas: list[int]) -> bool:
+    if split.rule[0].family != "answer":
+        return True
+    described = split.failed & failed
+    return sum(1 for area in areas if area & described) >= AREAS_FOR_AN_ANSWER_TRAIT
+
+
+def _or_feedback(
+    best: _Split | None, telling: Mapping[Condition, int], failed: int
+) -> _Split | None:
+    """The commonest telling feedback, if it describes clearly more failures than `best`."""
+    splits = [_Split((each,), telling[each] & failed, 0, 0.0) for each in sorted(telling)]
+    said = max(splits, key=lambda split: split.failed.bit_count(), default=None)
+    if said is None or said.failed.bit_count() < 2:
+        return best
+    if best and best.failed.bit_count() >= KEPT_OF_FEEDBACK * said.failed.bit_count():
+        return best
+    return said
 
 
 def _preference(condition: Condition) -> tuple[int, Condition]:
@@ -138,10 +165,7 @@ def _best(splits: list[_Split], failed: int, passed: int) -> _Split | None:
 
     def score(split: _Split) -> float:
         bad, good = split.failed.bit_count(), split.passed.bit_count()
-        if bad * passes <= good * failures:
-            return -math.inf
-        gain = _fit(bad, good) + _fit(failures - bad, passes - good) - _fit(failures, passes)
-        return gain - split.cost
+        return _gain(bad, failures, good, passes) - split.cost
 
     singles = [
         _Split(rule, meeting & failed, others & passed, cost)
@@ -158,6 +182,9 @@ def _best(splits: list[_Split], failed: int, passed: int) -> _Split | None:
 def _narrowings(first: _Split, singles: list[_Split]) -> Iterator[_Split]:
     least = KEPT_BY_NARROWING * first.failed.bit_count()
     for rule, meeting, others, cost in singles:
+        # A response resembles its answer, so a trait of one says little beside one of the other.
+        if {first.rule[0].family, rule[0].family} == {"trait", "answer"}:
+            continue
         if (failed := first.failed & meeting).bit_count() < least:
             continue
         passed = first.passed & others
@@ -165,6 +192,13 @@ def _narrowings(first: _Split, singles: list[_Split]) -> Iterator[_Split]:
         if dropped >= DROPPED_BY_NARROWING:
             both = tuple(sorted(first.rule + rule, key=_preference))
             yield _Split(both, failed, passed, first.cost + cost)
+
+
+def _gain(bad: int, failures: int, good: int, passes: int) -> float:
+    """The log-likelihood gained by setting `bad` of the failures and `good` of the passes apart."""
+    if bad * passes <= good * failures:
+        return -math.inf
+    return _fit(bad, good) + _fit(failures - bad, passes - good) - _fit(failures, passes)
 
 
 def _fit(bad: int, good: int) -> float:
