@@ -10,7 +10,8 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any, NoReturn
 
-from regrade.app.project import FILE_NAME, MAIN_SUITE, find_project
+from regrade.app.project import MAIN_SUITE, find_project
+from regrade.app.project_file import FILE_NAME
 from regrade.errors import UsageError
 from regrade.reports import data
 from regrade.reports.console import printable

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from regrade.app.project import FILE_NAME
+from regrade.app.project_file import FILE_NAME
 from regrade.errors import UsageError
 from regrade.host import repository
 from regrade.host.files import storage_errors

@@ -83,6 +83,9 @@ def read_values(
     if not for_cloud:
         for name in kind.file_settings:
             if isinstance(values.get(name), str):
+                if "://" in values[name]:
+                    # An error about the file would repeat the URL, and any secret in it.
+                    raise UsageError(f"{name}: expected a file on this machine, not a URL")
                 # Resuming may happen in another folder.
                 values[name] = str(absolute(values[name]))
     return values, validate(_values(kind.more_flags, given, variables), kind.more_flags)

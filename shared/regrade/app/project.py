@@ -1,7 +1,6 @@
 """`regrade.toml`: the flags that a grader's repository keeps with its code."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +9,15 @@ from typing import Any
 import msgspec
 
 from regrade import wiring
+from regrade.app import project_file
+from regrade.app.project_file import FILE_NAME
 from regrade.cloud.policy import check_headers
 from regrade.engine.roles import Role
 from regrade.engine.settings import field_help
 from regrade.engine.suite import Suite
 from regrade.errors import UsageError
 from regrade.host import plugins
-from regrade.inputs.text import read_text
 
-FILE_NAME = "regrade.toml"
-MAX_BYTES = 1_000_000
 MAIN_SUITE = "replay"
 """Its flags stand at the top of the file. Any other suite has a table of its name."""
 OPTIONS = ("cloud", "use_ceiling", "report_dir")
@@ -66,23 +64,8 @@ class Project:
 
 def find_project() -> Project:
     """The regrade.toml in the working folder, or above it in the same git repository."""
-    here = Path.cwd()
-    # Outside a repository no parent is searched: the file can name a command to run.
-    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
-    for folder in (here, *here.parents):
-        if (folder / FILE_NAME).is_file():
-            return _read(folder)
-        if folder == top:
-            break
-    return Project()
-
-
-def _read(folder: Path) -> Project:
-    path = folder / FILE_NAME
-    try:
-        return Project(folder, tomllib.loads(read_text(path, MAX_BYTES)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    path = project_file.find()
+    return Project(path.parent, project_file.read(path)) if path else Project()
 
 
 def _file_flags(kind: type[Suite[Any]]) -> set[str]:

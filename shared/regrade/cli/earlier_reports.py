@@ -9,20 +9,46 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from regrade.app import project_file
+from regrade.errors import UsageError
+
 DATA_FILE = "report_data.json"
 REPORT_FILES = ("report.html", "junit.xml", "summary.md", DATA_FILE)
 _FLAG = "--report_dir"
+_SUITES = {"eval": "models", "onehop": "onehop"}
 
 
 def remove(words: Sequence[str]) -> None:
-    """Remove the working folder's report, and those in any `--report_dir` among the words."""
-    paths = [Path(DATA_FILE)]
-    for folder in _report_folders(words):
-        paths += [Path(os.path.expanduser(folder), name) for name in REPORT_FILES]  # noqa: PTH111
-    for path in paths:
-        # A path that cannot be cleared cannot be written either, which is reported then.
-        with suppress(OSError, ValueError):
-            path.unlink()
+    """Remove the working folder's report, and those in the command's `report_dir`."""
+    _unlink(Path(DATA_FILE))
+    for folder in list(_report_folders(words)) or _project_folders(words):
+        for name in REPORT_FILES:
+            _unlink(Path(os.path.expanduser(folder), name))  # noqa: PTH111
+
+
+def _unlink(path: Path) -> None:
+    # A path that cannot be cleared cannot be written either, which is reported then.
+    with suppress(OSError, ValueError):
+        path.unlink()
+
+
+def _project_folders(words: Sequence[str]) -> list[str]:
+    """The `report_dir` that regrade.toml gives the command, if the file can be read."""
+    command, following = [*words, "", ""][:2]
+    if command == "demo":
+        return []
+    try:
+        path = project_file.find()
+        content = project_file.read(path) if path else {}
+    except (OSError, UsageError):
+        return []
+    suite = following if command == "suite" else _SUITES.get(command, "replay")
+    table = content if suite == "replay" else content.get(suite)
+    if path is None or not isinstance(table, dict):
+        return []
+    named = (table.get(spelling) for spelling in ("report_dir", "report-dir"))
+    folders = [each for each in named if isinstance(each, str) and each.strip()]
+    return [each if each.startswith("~") else str(path.parent / each) for each in folders]
 
 
 def _report_folders(words: Sequence[str]) -> Iterator[str]:

@@ -28,6 +28,7 @@ def check_same_target(services: Services, suite: Suite[Any], run: Run, access: A
     if run.plan is None:
         return
     if run.status == "completed":
+        _refuse_if_failed_since(services, run)
         jobs = _kept_jobs(services, run)
         earlier = {number: each for number, each in _answered(services, run) if number in jobs}
     else:
@@ -47,7 +48,7 @@ def check_same_target(services: Services, suite: Suite[Any], run: Run, access: A
         not suite.agrees(typed(earlier[number]), typed(result))
         for number, result in zip(jobs, later, strict=True)
     )
-    if differing:
+    if differing > suite.recheck_tolerance * len(jobs):
         raise UsageError(
             f"Run {run.id} cannot be resumed: the target now differs on {differing:,} of"
             f" {len(jobs):,} requests that it had answered, and two versions must not share one"
@@ -74,8 +75,27 @@ def _kept_jobs(services: Services, run: Run) -> dict[int, Job]:
         ) from None
 
 
+def _refuse_if_failed_since(services: Services, run: Run) -> None:
+    """A completed run has kept too few of its requests to ask those again."""
+    for other in _newer_runs(services, run):
+        if _urls(other) != _urls(run):
+            continue
+        keys = _failed_keys(services, other) - _failed_keys(services, run)
+        if keys and any(result.key in keys for _, result in _answered(services, run)):
+            raise UsageError(
+                f"Run {run.id} cannot be continued: requests that it passed have since failed, in"
+                f" run {other.id}, and two versions must not share one verdict. Start a new run."
+            )
+
+
+def _urls(run: Run) -> dict[str, str]:
+    return {role: note.url for role, note in run.endpoints.items()}
+
+
 def _chosen(services: Services, run: Run) -> dict[int, Result]:
-    suspect_keys = _failed_since(services, run)
+    # A newer version would show first in the requests that failed in newer runs.
+    newer = _newer_runs(services, run)
+    suspect_keys = {key for other in newer for key in _failed_keys(services, other)}
     step = max(1, -(-services.store.progress(run.id).tally.jobs // SPREAD))
     spread: dict[int, Result] = {}
     suspects: dict[int, Result] = {}
@@ -94,14 +114,15 @@ def _answered(services: Services, run: Run) -> Iterator[tuple[int, Result]]:
                 yield number, result
 
 
-def _failed_since(services: Services, run: Run) -> set[str]:
-    """Where a newer version would show first: the requests that failed in newer runs."""
-    keys: set[str] = set()
+def _newer_runs(services: Services, run: Run) -> Iterator[Run]:
     for other in services.store.runs(subject=run.subject, limit=NEWER_RUNS):
         if other.suite == run.suite and other.created_at > run.created_at:
-            for commit in services.store.commits(other.id):
-                keys.update(result.key for result in commit.results if result.has("failed"))
-    return keys
+            yield other
+
+
+def _failed_keys(services: Services, run: Run) -> set[str]:
+    commits = services.store.commits(run.id)
+    return {result.key for commit in commits for result in commit.results if result.has("failed")}
 
 
 async def _ask_again(

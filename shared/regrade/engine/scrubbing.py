@@ -19,6 +19,8 @@ HIDDEN = "[redacted]"
 # Shorter text would match by chance and mangle the replies that people have to read.
 _SHORTEST_SECRET = 6
 _SHORTEST_PATH_SEGMENT = 12
+# It opens an HTML escape, and may itself be escaped, as HTML or JSON.
+_AMPERSAND = r"(?:&|\\{1,4}u0026)(?:amp;)?"
 # What may be left of an escape where an excerpt was cut.
 _CUT_ESCAPE = re.compile(r"(?:%\w{0,3}|\\+\w{0,4}|&#?\w{0,8})?\Z")
 
@@ -107,11 +109,11 @@ def _spellings(character: str) -> list[str]:
         re.escape(character),
         "".join(f"%(?:25)?(?i:{byte:02x})" for byte in utf8),
         "".join(rf"\\{{1,4}}u(?i:{unit})" for unit in utf16),
-        f"&#(?:0*{ord(character)}|(?i:x0*{ord(character):x}));",
+        f"{_AMPERSAND}#(?:0*{ord(character)}|(?i:x0*{ord(character):x}));",
     ]
     if not character.isalnum():
         spellings.append(rf"\\{{1,8}}{re.escape(character)}")
-        spellings += [f"&{name}" for name, text in html5.items() if text == character]
+        spellings += [_AMPERSAND + name for name, text in html5.items() if text == character]
     if character == " ":
         spellings.append(r"\+")
     return spellings
@@ -141,7 +143,9 @@ def _secrets(endpoint: Endpoint) -> Iterator[str]:
         for encoding in ("utf-8", "latin-1"):
             login = f"{user}:{password}".encode(encoding, errors="replace")
             yield base64.b64encode(login).decode().rstrip("=")
-    for value in endpoint.headers.values():
+    for name, value in endpoint.headers.items():
+        if name.lower() == "cookie":
+            yield from (pair.partition("=")[2].strip('" ') for pair in value.split(";"))
         scheme, _, token = value.rpartition(" ")
         yield from (value, token)
         if scheme.lower() == "basic":

@@ -121,6 +121,8 @@ class Suite(ABC, Generic[S]):
     """Store the request and reply of plain passes too."""
     rechecks: bool = False
     """Before resuming, ask some answered requests again, and refuse unless `agrees` holds."""
+    recheck_tolerance: float = 0.0
+    """The share of those requests that may fail to agree, where a target is noisy."""
     first_job_alone: bool = False
     """Ask the first job before any other, and stop if its reply cannot be judged."""
 

@@ -4,6 +4,7 @@
 installed package's entry of the same name.
 """
 
+import re
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
@@ -25,7 +26,9 @@ def find(group: str, name: str, bundled: Mapping[str, str], noun: str) -> Any:
     if name in installed:
         return installed[name].load()
     hint = did_you_mean(name, names(group, bundled))
-    raise UsageError(f"{noun}: there is none called {name!r}{hint}")
+    # Anything but a plain name may be a URL in the wrong place, which is a secret.
+    shown = repr(name) if re.fullmatch(r"[\w.-]*", name) else "that"
+    raise UsageError(f"{noun}: there is none called {shown}{hint}")
 
 
 def _installed(group: str) -> dict[str, Any]:

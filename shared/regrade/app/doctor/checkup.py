@@ -12,7 +12,7 @@ from regrade.app.doctor.checks import Check, Checkup
 from regrade.app.environment import load_env_file
 from regrade.app.loops import blocking
 from regrade.app.options import Options
-from regrade.app.project import FILE_NAME
+from regrade.app.project_file import FILE_NAME
 from regrade.app.running import Prepared, prepare
 from regrade.engine.access import Access
 from regrade.engine.scrubbing import Scrubber

@@ -1,6 +1,6 @@
 """What may differ between two markings that give the same mark. No I/O."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
 from regrade.inputs.jsontext import as_text
@@ -23,13 +23,33 @@ def differing_fields(old: Marking, new: Marking, old_is_whole: bool) -> list[str
     """The names, as the new reply spells them, of the other fields that differ."""
     if old.fields == new.fields or old.points is None or new.points is None:
         return []
-    if old_is_whole:
+    # A reply that has only names of the stored one came over the same wire.
+    if old_is_whole or (new.fields and new.fields.keys() <= old.fields.keys()):
         names = sorted(old.fields.keys() | new.fields.keys())
         return [name for name in names if not _same(old.fields.get(name), new.fields.get(name))]
     # A stored reply may have come over another wire, which spells and offers other names.
     known = {folded(name): value for name, value in old.fields.items()}
     shared = sorted(name for name in new.fields if folded(name) in known)
     return [name for name in shared if not _same(known[folded(name)], new.fields[name])]
+
+
+def stored(marking: Marking) -> Iterator[Aspect]:
+    """What was kept of a reply besides its mark."""
+    if marking.feedback is not None:
+        yield "feedback"
+    if marking.fields:
+        yield "fields"
+
+
+def unknown(aspect: Aspect, old: Marking, new: Marking) -> bool:
+    """Whether too little was stored of the old marking to tell if this aspect of it has changed."""
+    if old.points is None or new.points is None:
+        return False
+    if aspect == "feedback":
+        return old.feedback is None and bool(new.feedback)
+    if aspect == "fields" and (old.fields or new.fields):
+        return set(map(folded, old.fields)).isdisjoint(map(folded, new.fields))
+    return False
 
 
 def steady(names: Collection[str], noise: Collection[str]) -> list[str]:

@@ -11,8 +11,9 @@ _SKIPPED = "skipped"
 _MEANING = {
     judge.STALE: "stale: the baseline disagrees with the recorded grade",
     judge.NO_BASELINE: "held to the recorded grade, because the baseline gave no answer",
-    judge.UNMARKED: "never marked: both versions raise an exception, and no grade is recorded",
+    judge.UNMARKED: "never marked: the baseline raises an exception, and no grade is recorded",
     judge.UNEXPLAINED: "raise an exception as before, but the server does not say which",
+    judge.UNCOMPARED: "have the same mark, but what --fail_on names was not recorded",
 }
 _REMEDY = {
     _SKIPPED: "Give each row a grade from 0 to 1 or its raw_response, or compare with a baseline.",
@@ -21,6 +22,7 @@ _REMEDY = {
     judge.NO_BASELINE: "Check the baseline and its headers.",
     judge.UNMARKED: "Check that the graders work, and the parameters.",
     judge.UNEXPLAINED: "See the grader's logs. With --api_mode legacy, shimmy says more.",
+    judge.UNCOMPARED: "Compare with a baseline, or record what --fail_on names.",
 }
 
 
@@ -36,6 +38,8 @@ def lines(tally: Tally, analysis: Analysis) -> Iterator[str]:
     for label, meaning in _MEANING.items():
         if label in tally.counts:
             yield f"{tally.counts[label]:,} {meaning}."
+    if judge.PROBE_NO_BASELINE in tally.counts:
+        yield f"The baseline gave no answer to {tally.counts[judge.PROBE_NO_BASELINE]:,} probes."
     if analysis.baseline_fault:
         yield f"The baseline's first failure: {analysis.baseline_fault}"
 
@@ -60,9 +64,21 @@ def too_few_probed(analysis: Analysis, questions: int, max_excused: float) -> st
     if questions and _within(unchecked, questions, max_excused):
         return ""
     return (
-        f"Too little was checked: for {unchecked:,} of {questions:,} questions no probe got a mark"
-        f" that could be judged, and --max_excused is {max_excused:g}. Check that the grader works;"
-        " where the referee declines, compare with a baseline or name another --referee."
+        f"Too little was checked: for {unchecked:,} of {questions:,} questions the probes got too"
+        f" few marks that could be judged, and --max_excused is {max_excused:g}. Check that the"
+        " graders work; where the referee declines, compare with a baseline or name another"
+        " --referee."
+    )
+
+
+def too_many_probes(tally: Tally, probes: int, max_excused: float) -> str:
+    """Why the run cannot pass, if the baseline answered too few of its probes."""
+    unanswered = tally.counts.get(judge.PROBE_NO_BASELINE, 0)
+    if _within(unanswered, probes, max_excused):
+        return ""
+    return (
+        f"Too little was checked: the baseline gave no answer to {unanswered:,} of {probes:,}"
+        f" probes, and --max_excused is {max_excused:g}. {_REMEDY[judge.NO_BASELINE]}"
     )
 
 

@@ -38,12 +38,14 @@ STALE = "stale"
 NO_BASELINE = "no_baseline"
 UNMARKED = "unmarked"
 UNEXPLAINED = "unexplained"
+UNCOMPARED = "uncompared"
 PROBE = "probe"
+PROBE_NO_BASELINE = "probe_no_baseline"
 MISMARKED = "mismarked"
 REPEATED = "repeated"
 NOISE_FOUND = "noise_found"
 ASPECT_LABELS: dict[Aspect, str] = {"exceptions": "exception_ended", "fields": "fields_changed"}
-EXCUSES = (STALE, NO_BASELINE, UNMARKED, UNEXPLAINED)
+EXCUSES = (STALE, NO_BASELINE, UNMARKED, UNEXPLAINED, UNCOMPARED)
 """A submission with one of these was judged, but shows less than it should. None has two."""
 
 PARTIAL_MARK_REASON = "one side is a partial mark, and the other says only true or false"
@@ -63,6 +65,8 @@ def judge(expected: Expected, markings: Markings, fail_on: Collection[Aspect] = 
     if expected.probe:
         # A probe is no student's work: it has no history, and excuses are bounded apart from it.
         outcome.labels = (PROBE, *(label for label in outcome.labels if label not in EXCUSES))
+        if markings.baseline_fault and not expected.accepted:
+            outcome.labels += (PROBE_NO_BASELINE,)
     return outcome
 
 
@@ -108,8 +112,8 @@ def _judge(expected: Expected, markings: Markings, fail_on: Collection[Aspect]) 
         if markings.again and not new.agrees_with(markings.again):
             labels.append(FLAKY)
         return Outcome("failed", (_mark_finding(standard, new), *warnings), labels=tuple(labels))
-    if new.unexplained and not any(label in EXCUSES for label in labels):
-        labels.append(UNEXPLAINED)
+    if not any(label in EXCUSES for label in labels):
+        labels += _blind_spot(standard, new, fail_on)
     if new.kind == "exception" and standard.basis != "referee":
         warnings.append(Finding("parsing_warnings", PARSING_ERROR, new.message[:MAX_MESSAGE_CHARS]))
     labels += [label for aspect, label in ASPECT_LABELS.items() if aspect in changed]
@@ -145,9 +149,17 @@ def _basis_labels(expected: Expected, markings: Markings, standard: Standard) ->
     history = recorded_standard(expected, standard.marking)
     if history:
         return [STALE] if compare(history, standard.marking) == "changed" else []
-    # With no history to confirm it, two versions that both raise may share a broken service.
-    both_raise = standard.marking.kind == markings.candidate.kind == "exception"
-    return [UNMARKED] if both_raise else []
+    # With no history to confirm it, a baseline that raises may only have a broken service.
+    return [UNMARKED] if standard.marking.kind == "exception" else []
+
+
+def _blind_spot(standard: Standard, new: Marking, fail_on: Collection[Aspect]) -> list[str]:
+    """The excuse of a marking that seems unchanged, if a change could not have shown."""
+    if new.unexplained:
+        return [UNEXPLAINED]
+    if not standard.is_whole and any(aspects.unknown(a, standard.marking, new) for a in fail_on):
+        return [UNCOMPARED]
+    return []
 
 
 def _notes(markings: Markings, standard: Standard) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -68,7 +69,7 @@ class Marking(Struct, omit_defaults=True, gc=False):
     @property
     def error_digest(self) -> str:
         """The same for one exception, whatever varies between calls."""
-        return digest(_masked(self.error_text))
+        return _masked_digest(self.error_text)
 
     def in_words(self) -> str:
         if self.points is not None:
@@ -153,6 +154,12 @@ def _words(error: Any) -> str:
 
 def _is_error(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("message"), str)
+
+
+# Each record of a request asks for this again, and an exception's words can be long.
+@lru_cache(maxsize=8)
+def _masked_digest(words: str) -> str:
+    return digest(_masked(words))
 
 
 def _masked(words: str) -> str:

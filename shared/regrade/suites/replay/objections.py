@@ -7,6 +7,7 @@ from regrade.engine.view import RunView
 from regrade.stats.latency import MARGIN_RATIO
 from regrade.suites.replay import excuses
 from regrade.suites.replay.analysis.analysis import Analysis
+from regrade.suites.replay.analysis.noisy import Noise
 from regrade.suites.replay.settings import ReplaySettings
 
 
@@ -38,11 +39,10 @@ def veto(settings: ReplaySettings, view: RunView, analysis: Analysis) -> str:
         threshold = gate.percent(settings.pass_threshold)
         return f"Without the probes, the pass rate is below the threshold of {threshold}."
     noise = analysis.noise
-    if noise and noise.outcome == "shifted":
-        way = "kinder" if noise.shift.mean > 0 else "harsher"
-        return f"The candidate is {way} than the baseline, by more than chance explains."
-    if noise and noise.outcome == "disagrees":
-        return "The candidate disagrees with the baseline more than the baseline does with itself."
+    if noise and (why := _beyond_noise(noise)):
+        return f"The candidate {why}."
+    if noise and noise.probes and (why := _beyond_noise(noise.probes)):
+        return f"On the probes, the candidate {why}."
     slowdown = analysis.beyond.slowdown
     if "latency" in settings.fail_on and slowdown and slowdown.slower:
         accepted_ms = view.run.notes.get("accepted_ms", 0.0)
@@ -59,13 +59,27 @@ def unchecked(settings: ReplaySettings, view: RunView, analysis: Analysis) -> st
             f"{notes['acceptances_unconfirmed']}, so the acceptances in force are not known, and a"
             " grader that lost an accepted fix could pass."
         )
+    tally = view.conclusion.tally
     if submissions:
-        why = excuses.too_many(view.conclusion.tally, analysis, submissions, settings.max_excused)
+        why = excuses.too_many(tally, analysis, submissions, settings.max_excused)
     elif "probed_questions" in notes:
         why = excuses.too_few_probed(analysis, notes["probed_questions"], settings.max_excused)
     else:
         why = ""
-    return why or _too_little_evidence(settings, analysis)
+    return (
+        why
+        or excuses.too_many_probes(tally, notes.get("probe_records", 0), settings.max_excused)
+        or _too_little_evidence(settings, analysis)
+    )
+
+
+def _beyond_noise(noise: Noise) -> str:
+    if noise.outcome == "shifted":
+        way = "kinder" if noise.shift.mean > 0 else "harsher"
+        return f"is {way} than the baseline, by more than chance explains"
+    if noise.outcome == "disagrees":
+        return "disagrees with the baseline more than the baseline does with itself"
+    return ""
 
 
 def _too_little_evidence(settings: ReplaySettings, analysis: Analysis) -> str:

@@ -10,18 +10,23 @@ from msgspec.structs import replace
 
 from regrade.engine.model import Job, Record
 from regrade.engine.ports import newest_entries
+from regrade.engine.run import Run
 from regrade.engine.suite import Sampling
+from regrade.errors import UsageError
 from regrade.probes import words_in
 from regrade.stats.noise import MAX_CALLS
+from regrade.suites.replay import aspects
 from regrade.suites.replay.analysis import traits
+from regrade.suites.replay.aspects import Aspect
 from regrade.suites.replay.expected import LATENCY_KEY, Accepted, Expected
-from regrade.suites.replay.graders.choosing import diff, has_baseline
+from regrade.suites.replay.graders.choosing import BASELINE, diff, has_baseline
 from regrade.suites.replay.judge import NO_STANDARD_REASON
 from regrade.suites.replay.referees import Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions
 from regrade.suites.replay.sources.choosing import requests
+from regrade.suites.replay.standard import standard_for
 
 ReplayJob = Job[Request, Expected]
 
@@ -32,7 +37,11 @@ def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
     """A job for each distinct request of the sample, with its acceptance if it has one."""
     acceptances = _acceptances(settings, sampling)
     words = words_in(diff(settings)) if settings.probes else []
-    made = (_job(key, groups, acceptances) for key, groups in requests(settings, sampling, words))
+    made: Iterator[ReplayJob] = (
+        _job(key, groups, acceptances) for key, groups in requests(settings, sampling, words)
+    )
+    if not has_baseline(settings, sampling.access):
+        made = _needing_no_baseline(settings, sampling, made)
     count = 0
     for job in _with_standards(settings, sampling, made):
         for each in _one_for_each_record(job) if settings.no_dedupe else [job]:
@@ -71,6 +80,32 @@ def _job(key: str, groups: list[Submissions], acceptances: dict[str, dict[str, A
         records.append(Record(group.ids[0], expected, group.area, tuple(group.ids[1:])))
     first = groups[0]
     return Job(first.request, records, key, traits.facets(first), fault=first.fault)
+
+
+def _needing_no_baseline(
+    settings: ReplaySettings, sampling: Sampling, made: Iterable[ReplayJob]
+) -> Iterator[ReplayJob]:
+    """Pass the jobs on, unless what the run is to find could show only beside a baseline."""
+    earlier = sampling.store.run(settings.rerun) if settings.rerun else None
+    # In the first format, a baseline only excused changes.
+    if earlier and earlier.format_version > 1 and _had_baseline(earlier):
+        raise UsageError(f"rerun: run {earlier.id} was held to a baseline; name one again")
+    recorded: set[Aspect] = set()
+    for job in made:
+        for record in job.records:
+            standard = standard_for(record.expected, None) if settings.fail_on else None
+            if standard:
+                recorded.update(aspects.stored(standard.marking))
+        yield job
+    for aspect in ("feedback", "fields"):
+        if aspect in settings.fail_on and aspect not in recorded and not earlier:
+            raise UsageError(
+                f"fail_on: the sample has no recorded {aspect} to compare with; name a baseline"
+            )
+
+
+def _had_baseline(run: Run) -> bool:
+    return BASELINE.name in run.endpoints or bool(run.settings.get("baseline_ref"))
 
 
 def _with_standards(

@@ -21,7 +21,7 @@ from regrade.suites.replay.graders.settings import GraderFlags, GraderSettings, 
 from regrade.suites.replay.sources.settings import read_source_flags
 from regrade.suites.replay.wires.settings import read_wire_flags
 
-# What makes a rerun send the same requests to the same kind of grader.
+# What makes a rerun send the same requests to the same kind of grader, and judge them alike.
 _INHERITED = (
     "eval_function_name",
     "source_eval_function_name",
@@ -29,6 +29,11 @@ _INHERITED = (
     "mued_schemas",
     "wire",
     "keep_column",
+    "referee",
+    "referee_folder",
+    "fail_on",
+    "noisy",
+    "noise_margin",
 )
 
 
@@ -112,8 +117,10 @@ class ReplayFlags(GraderFlags, kw_only=True):
 def read_settings(order: Order) -> ReplaySettings:
     """Check what the user asked for, and read the files that the flags name."""
     values = order.values
+    if str(values.get("referee")).startswith(python.PREFIX):
+        values["referee_folder"] = str(order.folder_for("referee"))
     if values.get("rerun"):
-        earlier = order.stored_run(values["rerun"]).settings
+        earlier = order.stored_run(str(values["rerun"])).settings
         # Much of a rerun failed before, so stopping after some failures would tell nothing.
         values.setdefault("max_error_threshold", 1.0)
         for name in earlier.keys() & _INHERITED:
@@ -123,17 +130,28 @@ def read_settings(order: Order) -> ReplaySettings:
     if "eval_function_name" not in values:
         raise UsageError("--eval_function_name is required")
     if isinstance(values.get("fail_on"), list):
-        kinds = ",".join(map(str, values["fail_on"])).split(",")
+        kinds = [kind for each in values["fail_on"] for kind in str(each).split(",")]
         values["fail_on"] = [kind.strip().lower() for kind in kinds]
-    if str(values.get("referee")).startswith(python.PREFIX):
-        values["referee_folder"] = str(order.folder_for("referee"))
     function = str(values["eval_function_name"])
     if order.project:
         values["acceptances"] = _wordless(accepted_file.read(order.project, function))
+    elif _has_acceptances(Path.cwd(), function):
+        raise UsageError(
+            f"{accepted_file.FILE_NAME} holds acceptances for {function}, but no regrade.toml"
+            " beside it was read, so they would not apply. Restore regrade.toml; it may be empty."
+        )
     if order.for_cloud:
         stored = order.local_store().ledger("acceptances", function).entries
         values["local_acceptances"] = _wordless(stored)
     return validate(values, ReplaySettings)
+
+
+def _has_acceptances(folder: Path, function: str) -> bool:
+    try:
+        return bool(accepted_file.read(folder, function))
+    except UsageError:
+        # Outside a project, a file of that name may be anything.
+        return False
 
 
 def _wordless(entries: accepted_file.Entries) -> accepted_file.Entries:

@@ -14,7 +14,7 @@ from regrade.engine.types import Types
 from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.host import python
-from regrade.suites.replay import sample, summary
+from regrade.suites.replay import sample, summary, versions
 from regrade.suites.replay.analysis import describe, marks
 from regrade.suites.replay.analysis.analysis import Analysis, analyse
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayResult
@@ -22,7 +22,7 @@ from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.graders import choosing as graders
 from regrade.suites.replay.graders.ordering import likeliest_first
 from regrade.suites.replay.graders.unreached import changed_lines
-from regrade.suites.replay.judge import ACCEPTED, FLAKY, STALE
+from regrade.suites.replay.judge import ACCEPTED, STALE
 from regrade.suites.replay.marking import Markings
 from regrade.suites.replay.migration import migrate_request
 from regrade.suites.replay.referees import Referee
@@ -47,13 +47,14 @@ class ReplaySuite(Suite[ReplaySettings]):
     )
     excuses = (ACCEPTED, STALE)
     checks_ids = True
+    rechecks = True
     report_headers = marks.HEADERS
 
     def __init__(self, settings: ReplaySettings) -> None:
         super().__init__(settings)
         self.keeps_passes = settings.keep_passes
-        # A noisy grader would always seem to have changed.
-        self.rechecks = not settings.noisy
+        if settings.noisy:
+            self.recheck_tolerance = versions.NOISY_TOLERANCE
         migrate = partial(migrate_request, api_mode=settings.api_mode)
         self.types = Types(Request, Expected, Markings, migrate)
 
@@ -99,11 +100,7 @@ class ReplaySuite(Suite[ReplaySettings]):
             yield ReplayTarget(settings, opened, referee)
 
     def agrees(self, earlier: ReplayResult, later: ReplayResult) -> bool:
-        if any(FLAKY in outcome.labels for outcome in earlier.outcomes):
-            return True
-        if earlier.reply and later.reply:
-            return earlier.reply.candidate.agrees_with(later.reply.candidate)
-        return super().agrees(earlier, later)
+        return versions.could_be_one(earlier, later)
 
     def announce(self, result: ReplayResult) -> str:
         seen = Evidence(result, next(each for each in result.outcomes if each.status == "failed"))

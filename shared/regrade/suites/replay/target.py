@@ -80,7 +80,7 @@ class ReplayTarget:
             if not isinstance(again, str):
                 markings.again = again.marking
                 if again.marking.agrees_with(markings.candidate):
-                    noise = aspects.differing_fields(markings.candidate, again.marking, True)
+                    noise = await self._noise_in(job.request, markings, again.marking)
                     self._noisy_fields.update(noise)
         markings.noise = sorted(self._noisy_fields.intersection(markings.candidate.fields))
 
@@ -89,20 +89,42 @@ class ReplayTarget:
             return False
         return "fields" in self._settings.fail_on or self._field_rechecks[field] < FIELD_RECHECKS
 
+    async def _noise_in(self, request: Request, markings: Markings, again: Marking) -> list[str]:
+        """The fields that differ between two calls. One that was steady before is a change."""
+        names = aspects.differing_fields(markings.candidate, again, True)
+        old = markings.baseline
+        if not (old and self._baseline and "fields" in self._settings.fail_on):
+            return names
+        suspects = set(names).intersection(old.fields) - self._noisy_fields
+        if suspects:
+            old_again = await _reply_or_fault(self._baseline, request)
+            if not isinstance(old_again, str):
+                suspects -= set(aspects.differing_fields(old, old_again.marking, True))
+        return [name for name in names if name not in suspects]
+
     async def _repeat(self, request: Request, markings: Markings) -> None:
-        """Gather marks from both versions. A request that either cannot mark is judged strictly."""
-        new, old = markings.candidate, markings.baseline
-        if self._baseline is None or old is None or old.points is None or new.points is None:
+        """Gather marks from both versions. A request that either cannot mark is judged strictly.
+
+        What would fail or error on the candidate's first call does so on any.
+        """
+        first, old = markings.candidate, markings.baseline
+        if self._baseline is None or old is None or old.points is None or first.points is None:
             return
-        candidate, baseline = [new.points], [old.points]
-        markings.repeats = (candidate, baseline)
-        while any(calls := next_ask(candidate, baseline)):
-            answered = await asyncio.gather(
-                _add_marks(self._candidate, request, candidate, calls[0]),
-                _add_marks(self._baseline, request, baseline, calls[1]),
-            )
-            if not all(answered):
+        candidate, baseline = [first], [old]
+        while any(calls := next_ask(_marks(candidate), _marks(baseline))):
+            asking = asyncio.ensure_future(_ask_more(self._baseline, request, baseline, calls[1]))
+            try:
+                for _ in range(calls[0]):
+                    candidate.append((await self._candidate.ask(request)).marking)
+                if not await asking:
+                    break
+            finally:
+                asking.cancel()
+        for marking in candidate:
+            if marking.points is None and not any(map(marking.agrees_with, baseline)):
+                markings.candidate, markings.again = marking, first
                 return
+        markings.repeats = (_marks(candidate), _marks(baseline))
 
 
 async def _reply_or_fault(grader: Grader, request: Request) -> GraderReply | str:
@@ -113,16 +135,16 @@ async def _reply_or_fault(grader: Grader, request: Request) -> GraderReply | str
     return reply.marking.message if reply.marking.kind == "malformed" else reply
 
 
-async def _add_marks(grader: Grader, request: Request, marks: list[float], calls: int) -> bool:
+async def _ask_more(grader: Grader, request: Request, said: list[Marking], calls: int) -> bool:
     """False if a call gave no answer."""
     for _ in range(calls):
         reply = await _reply_or_fault(grader, request)
         if isinstance(reply, str):
             return False
-        marks.append(_mark_of(reply.marking))
+        said.append(reply.marking)
     return True
 
 
-def _mark_of(marking: Marking) -> float:
+def _marks(markings: list[Marking]) -> list[float]:
     # A student gets nothing for a crash.
-    return marking.points or 0.0
+    return [marking.points or 0.0 for marking in markings]

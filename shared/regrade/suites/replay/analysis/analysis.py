@@ -20,6 +20,8 @@ from regrade.suites.replay.settings import ReplaySettings
 
 # The run is one Firestore document.
 MAX_RATE_ROWS = 500
+# A sound grader may well raise an exception for these kinds.
+UNREADABLE_PROBES = ("blank", "malformed", "diff_word", "wrong_shape")
 
 
 class Moves(Struct):
@@ -40,7 +42,10 @@ class Probes(Struct):
 
     outcomes: dict[str, int] = {}
     questions_checked: int = 0
-    """Those for which a probe was given a mark, and held to a standard."""
+    """Those for which a probe's mark was compared with a standard's.
+
+    Where the referee is the standard, a question is not checked if all its near misses raised.
+    """
 
 
 class Analysis(Struct, omit_defaults=True):
@@ -114,6 +119,8 @@ class _Counts:
         self._areas: set[str] = set()
         self._param_sets: set[str] = set()
         self._probed: set[str] = set()
+        self._misses_marked: set[str] = set()
+        self._misses_raised: set[str] = set()
 
     def add(self, seen: Evidence) -> None:
         outcome, reply, found = seen.outcome, seen.result.reply, self._found
@@ -126,8 +133,18 @@ class _Counts:
             self._add_students(seen)
             return
         self._probes[outcome.status] += outcome.records
-        if PROBE in outcome.labels and outcome.status != "skipped" and seen.has_mark:
-            self._probed.add(outcome.source)
+        if PROBE in outcome.labels and outcome.status != "skipped":
+            self._add_probe(seen)
+
+    def _add_probe(self, seen: Evidence) -> None:
+        standard, expected, question = seen.standard, seen.outcome.expected, seen.outcome.source
+        if standard is None or expected is None or standard.marking.points is None:
+            return
+        if seen.has_mark:
+            self._probed.add(question)
+        is_miss = standard.basis == "referee" and not standard.marking.points
+        if is_miss and expected.probe not in UNREADABLE_PROBES:
+            (self._misses_marked if seen.has_mark else self._misses_raised).add(question)
 
     def _add_students(self, seen: Evidence) -> None:
         outcome, found = seen.outcome, self._found
@@ -161,6 +178,7 @@ class _Counts:
         found.by_param_set = self._by_param_set.panel("").rows[:MAX_RATE_ROWS]
         found.has_passes = has_passes
         found.skipped = dict(self._skipped.most_common())
-        found.probes = Probes(dict(self._probes), len(self._probed))
+        checked = self._probed - (self._misses_raised - self._misses_marked)
+        found.probes = Probes(dict(self._probes), len(checked))
         found.tested = (len(self._areas), len(self._param_sets))
         return found

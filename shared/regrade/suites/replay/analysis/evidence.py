@@ -197,7 +197,7 @@ class Evidence:
     def _edit(self, old: Marking, new: Marking) -> str:
         if is_digest(old.feedback):
             return Edit("unaccepted").signature
-        found = edit(as_text(old.feedback or ""), as_text(new.feedback or ""), self._typed)
+        found = _shared_edit(as_text(old.feedback or ""), as_text(new.feedback or ""), self._typed)
         return found.signature if found else ""
 
     def _find_change(self) -> Change:
@@ -227,6 +227,10 @@ def evidence(view: ReplayView) -> Iterator[Evidence]:
     """Each outcome of a run once, with the twins that share it."""
     for result, outcome in view.shared_outcomes():
         yield Evidence(result, outcome)
+
+
+# A request's records mostly share their feedback, which can be long.
+_shared_edit = lru_cache(maxsize=4)(edit)
 
 
 @lru_cache(maxsize=1)

@@ -37,13 +37,14 @@ class Noise(Struct):
     calls: int
     requests_needed: int | None
     moved: list[Moved]
+    probes: "Noise | None" = None
+    """Where there are students too, the same of the probes, which never enter their interval."""
 
 
 class NoiseSurvey:
     def __init__(self) -> None:
-        self._marks: Marks[tuple[str, str]] = Marks()
+        self._students, self._probes = _Requests(), _Requests()
         self._last: object = None
-        self._requests = self._calls = 0
 
     def add(self, seen: Evidence) -> None:
         result = seen.result
@@ -51,22 +52,35 @@ class NoiseSurvey:
         if not repeated or REPEATED not in seen.outcome.labels or result is self._last:
             return
         self._last = result
-        self._requests += 1
-        self._calls += sum(map(len, repeated))
-        # Probes never enter an interval about students.
-        students = sum(e.records for e in result.outcomes if e.expected and not e.expected.probe)
-        if students:
-            self._marks.add(*repeated, students, (seen.outcome.id, seen.example))
+        requests = self._students if seen.students else self._probes
+        requests.count += 1
+        requests.calls += sum(map(len, repeated))
+        records = sum(each.records for each in result.outcomes)
+        requests.marks.add(*repeated, records, (seen.outcome.id, seen.example))
 
     def noise(self, margin: float) -> Noise:
-        found = self._marks.conclude(margin)
+        if not self._students.count:
+            return self._probes.noise(margin)
+        found = self._students.noise(margin)
+        if self._probes.count:
+            found.probes = self._probes.noise(margin)
+        return found
+
+
+class _Requests:
+    def __init__(self) -> None:
+        self.marks: Marks[tuple[str, str]] = Marks()
+        self.count = self.calls = 0
+
+    def noise(self, margin: float) -> Noise:
+        found = self.marks.conclude(margin)
         return Noise(
             outcome=found.outcome,
             shift=_effect(found.shift),
             disagreement=_effect(found.disagreement),
             margin=margin,
-            requests=self._requests,
-            calls=self._calls,
+            requests=self.count,
+            calls=self.calls,
             requests_needed=found.requests_needed,
             moved=[Moved(*each.label, each.baseline, each.candidate) for each in found.moved],
         )
