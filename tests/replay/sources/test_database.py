@@ -15,6 +15,7 @@ import pytest
 from regrade import wiring
 from regrade.backends.embedded.store import SqliteStore
 from regrade.errors import StorageError
+from regrade.inputs import jsontext
 from regrade.suites.replay.sources import database as database_history
 from regrade.suites.replay.sources.address import database_url
 from tests.replay.sources.conftest import FUNCTION, draw
@@ -401,6 +402,14 @@ def test_a_query_gives_the_sample_that_its_export_does(sql, export, monkeypatch,
     sample = draw(query_file="query.sql", **flags)
     assert sample == draw(from_file="history.jsonl", **flags)
     assert (len(sample.ids), sample.notes["areas"]) == (20, areas)
+
+
+def test_a_small_sample_does_not_fetch_all_of_a_query(sql, monkeypatch):
+    parsed, items = [], jsontext.items
+    monkeypatch.setattr(jsontext, "items", lambda line: parsed.append(line) or items(line))
+    Path("query.sql").write_text(f"{ONE_ROW.replace('1', 'n')} FROM generate_series(1, 20000) n")
+    assert len(draw(query_file="query.sql", sql_limit=10).ids) == 10
+    assert len(parsed) < 5000
 
 
 def test_an_empty_port_is_the_usual_one():

@@ -116,7 +116,8 @@ class QueryHistory(Source):
             else:
                 history.add_question(question_layout, jsontext.items(line))
         sample = list(history.submissions())
-        return (history, sample) if len(sample) == limit or len(first) < asked_for else None
+        is_full = sum(len(group.ids) for group in sample) == limit
+        return (history, sample) if is_full or len(first) < asked_for else None
 
     def _history(
         self, rows: Iterable[Cells], layout: Layout, described: list[dict[str, Any]]
