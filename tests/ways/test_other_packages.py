@@ -194,3 +194,13 @@ def test_a_mistyped_part_is_refused_with_the_nearest_name(install, flag, typed, 
     with pytest.raises(regrade.UsageError, match=f"{flag}: .* did you mean {meant}"):
         regrade.run("replay", **HISTORY | {"grader": "only:yes", flag: typed})
     assert regrade.runs() == []
+
+
+def test_a_suite_written_for_the_first_release_still_runs(cli, install, serve):
+    install("", "[regrade.suites]\nglossary = tests.ways.released_suite:GlossarySuite")
+    Path("terms.csv").write_text("term,translation\nmark,note\ngrader,correcteur\n")
+    service = serve(lambda payload: (200, {"translation": "note"}))
+    command = ("suite", "glossary", "--glossary", "terms.csv", "--endpoint", service.url)
+    done = cli(*command)
+    assert (done.code, done.report["passed"], done.report["failed"]) == (1, 1, 1)
+    assert "it reads a local file" in cli(*command, "--cloud", "http://127.0.0.1:9").err
