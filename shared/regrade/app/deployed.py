@@ -1,4 +1,4 @@
-"""What the cloud functions do with a run: start it, resume it and work its batches."""
+"""What the cloud functions do with a run: start, resume, work, close, cancel and delete it."""
 
 import asyncio
 import dataclasses
@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 
 from regrade.app import orders
+from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.cloud import policy
 from regrade.cloud.deployment import Deployment
+from regrade.engine import aggregate
 from regrade.engine import start as engine
 from regrade.engine.access import Access, note
-from regrade.engine.run import Batch, Run, Stop
+from regrade.engine.run import Batch, Run, Stop, run_folder
 from regrade.engine.scrubbing import Scrubber
 from regrade.engine.services import Services
 from regrade.engine.settings import AUTO_CEILING, typed, validate
@@ -86,6 +88,41 @@ def work(deployment: Deployment, batch: Batch) -> bool:
         engine.stop(deployment.services, run.id, why, run.attempt)
         raise
     return True
+
+
+def close(deployment: Deployment, run_id: str, redelivered: bool) -> Run | None:
+    """Give a run its verdict and reports if they are due, and return it if its end is news."""
+    services = deployment.services
+    # The last delivery may have died between finishing the run and telling of it.
+    if not aggregate.aggregate(services, run_id) and not redelivered:
+        return None
+    run = services.store.run(run_id)
+    if run is None:
+        # It was deleted while the last delivery was writing its reports.
+        services.files.delete(run_folder(run_id))
+        return None
+    return run if run.finished else None
+
+
+def stop_overdue(deployment: Deployment) -> dict[str, bool]:
+    """Stop overdue runs. Says of each whether it was due to close already."""
+    services = deployment.services
+    due = {run.id for run in services.store.runs(open_only=True) if run.stop or run.conclusion}
+    overdue = aggregate.sweep(services, deployment.settings.patience, CLOUD_TRIGGERS)
+    return {run_id: run_id in due for run_id in overdue}
+
+
+def cancel(deployment: Deployment, run_id: str) -> Run:
+    """Let no more of the run's work begin, and have it closed."""
+    return engine.stop(deployment.services, run_id, Stop("cancelled", "The run was cancelled."))
+
+
+def delete(deployment: Deployment, run: Run) -> None:
+    """Remove the run, its outcomes and its files."""
+    engine.delete(deployment.services, run)
+    if not run.finished:
+        # The aggregator may have written reports meanwhile. It removes any later ones itself.
+        deployment.services.files.delete(run.folder)
 
 
 async def _work(

@@ -81,7 +81,7 @@ class Options:
         return {} if self.only_flags else os.environ
 
     def project(self, may_leave_machine: bool = True) -> Project:
-        """A suite that stays on the machine runs in folders that others wrote, so it reads none."""
+        """Read regrade.toml, but not for a suite that stays here: others wrote its folders."""
         return find_project() if may_leave_machine and not self.only_flags else Project()
 
     def complete_from(self, project: Project, suite: str) -> None:

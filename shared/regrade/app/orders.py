@@ -66,7 +66,7 @@ def left_to_project(
 
 
 def refuse_empty(name: str, value: Any) -> None:
-    """An empty flag is mostly a variable that was never set, and no default may stand in."""
+    """Refuse an empty flag. It is mostly an unset variable, and no default may stand in."""
     values = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(each, str) and not each.strip() for each in values):
         raise UsageError(f"{name}: it is empty; give a value, or leave it out")

@@ -215,7 +215,7 @@ def _prepare_report_dir(suite: Suite[Any], options: Options) -> None:
 
 
 def _named_again(suite: Suite[Any], flags: Flags, options: Options) -> Access:
-    """A flag that was typed names the target in any spelling; only its own variables are read."""
+    """Read a resumed run's endpoints. Its target's flag may have any suite's spelling."""
     given = {name: value for name, value in flags.items() if value is not None}
     own_flag = next((role.flag for role in suite.roles if role.name == TARGET.name), None)
     for spelling in TARGET_FLAGS:
@@ -243,7 +243,7 @@ def _latest(workspace: Workspace) -> Run:
 
 
 def _latest_unfinished(workspace: Workspace) -> Run:
-    """It never reaches past a newer run of the subject, whose verdict would be overwritten."""
+    """Find the run to resume, but none past a newer run, whose verdict would be overwritten."""
     newer: dict[tuple[str, str], Run] = {}
     for stored in workspace.runs():
         newest = newer.setdefault((stored.suite, stored.subject), stored)

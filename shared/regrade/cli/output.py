@@ -15,6 +15,7 @@ def print_json(value: Any) -> None:
 
 
 def print_ledger(name: str, entries: list[dict[str, Any]], ledger: Ledger) -> None:
+    """Print exclusions or acceptances as JSON, with the time of the last change."""
     print_json({name: entries, "updated_at": ledger.updated_at and ledger.updated_at.isoformat()})
 
 

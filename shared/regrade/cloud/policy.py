@@ -48,6 +48,7 @@ def check_headers(access: Access) -> None:
 
 
 def is_reference(text: str) -> bool:
+    """Whether this endpoint is the name of a secret, and not a URL."""
     return text.startswith("secret:")
 
 

@@ -11,12 +11,14 @@ from typing import Any
 
 
 def event(name: str, severity: str = "INFO", **fields: Any) -> None:
+    """Log one entry with these fields."""
     entry = {"severity": severity, "message": name, "event": name, **fields}
     sys.stdout.write(json.dumps(entry) + "\n")
     sys.stdout.flush()
 
 
 def failure(name: str, error: BaseException, **fields: Any) -> None:
+    """Log an error's type and where it was raised."""
     frames = traceback.extract_tb(error.__traceback__)
     cause = getattr(error.__cause__, "cause", error.__cause__)
     event(

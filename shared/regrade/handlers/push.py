@@ -25,7 +25,7 @@ class _Envelope(msgspec.Struct, rename="camel"):
 
 
 def receive(request: Request, kind: type[T], act: Callable[[T, bool], None]) -> Response:
-    """`act` is given the message, and whether it has been delivered before."""
+    """Call `act` with the message and whether it came before, and acknowledge it or not."""
     try:
         envelope = msgspec.json.decode(request.get_data(), type=_Envelope)
     except msgspec.DecodeError:

@@ -21,9 +21,8 @@ from regrade.backends.google import CLOUD_TRIGGERS
 from regrade.backends.google.files import content_type
 from regrade.cloud import policy, protocol
 from regrade.cloud.deployment import Deployment
-from regrade.engine import start as engine
 from regrade.engine.gate import EXIT_CODES
-from regrade.engine.run import Run, Stop, checked_run_id, now
+from regrade.engine.run import Run, checked_run_id, now
 from regrade.engine.settings import validate
 from regrade.errors import RegradeError, UsageError
 from regrade.handlers import log
@@ -34,6 +33,7 @@ _SCHEDULER_HEADERS = ("X-CloudScheduler-JobName", "X-CloudScheduler-ScheduleTime
 
 
 def handle(deployment: Deployment, request: Request) -> Response:
+    """Answer one request. Any error becomes a JSON reply with its status."""
     route: dict[str, Any] = {}
     try:
         action, found = _ROUTES.bind("").match(request.path, request.method)
@@ -83,7 +83,7 @@ def _stored(deployment: Deployment, request: Request, run_id: str) -> Response:
 
 def _cancel(deployment: Deployment, request: Request, run_id: str) -> Response:
     _cloud_run(deployment, run_id)
-    run = engine.stop(deployment.services, run_id, Stop("cancelled", "The run was cancelled."))
+    run = deployed.cancel(deployment, run_id)
     log.event("run_cancelled", run_id=run_id)
     return _state(deployment, request, run, 202)
 
@@ -103,10 +103,7 @@ def _delete(deployment: Deployment, request: Request, run_id: str) -> Response:
     given_up = request.args.get("unclosed") == "true" and (run.stop or run.conclusion)
     if not (run.finished or given_up):
         raise Conflict(f"Run {run_id} is still running; cancel it first.")
-    engine.delete(deployment.services, run)
-    if not run.finished:
-        # The aggregator may have written reports meanwhile. It removes any later ones itself.
-        deployment.services.files.delete(run.folder)
+    deployed.delete(deployment, run)
     log.event("run_deleted", run_id=run_id)
     return Response(status=204)
 
@@ -165,7 +162,8 @@ _ROUTES = Map(
 
 
 def _body(request: Request) -> dict[str, Any]:
-    if len(content := request.get_data()) > protocol.MAX_REQUEST_BYTES:
+    content = request.get_data()
+    if len(content) > protocol.MAX_REQUEST_BYTES:
         raise RequestEntityTooLarge(f"body: over {protocol.MAX_REQUEST_BYTES:,} bytes")
     try:
         body = jsontext.parse(content.strip() or b"{}")
@@ -209,13 +207,15 @@ def _trigger(request: Request) -> str:
 
 
 def _run(deployment: Deployment, run_id: str) -> Run:
-    if (run := deployment.services.store.run(run_id)) is None:
+    run = deployment.services.store.run(run_id)
+    if run is None:
         raise NotFound(f"There is no run {run_id!r}.")
     return run
 
 
 def _cloud_run(deployment: Deployment, run_id: str) -> Run:
-    if (run := _run(deployment, run_id)).trigger not in CLOUD_TRIGGERS:
+    run = _run(deployment, run_id)
+    if run.trigger not in CLOUD_TRIGGERS:
         raise Conflict(f"Run {run_id} was not started in the cloud; leave out --cloud.")
     return run
 

@@ -12,6 +12,7 @@ from regrade.handlers import log, push
 
 
 def handle(deployment: Deployment, request: Request) -> Response:
+    """Answer a Pub/Sub push that holds a batch."""
     return push.receive(request, Batch, lambda batch, _: work(deployment, batch))
 
 

@@ -59,7 +59,8 @@ class EarlyFixtures:
             )
         others = {each: self.value(each) for each in definition.argnames if each != "request"}
         values = []
-        for param in [None] if definition.params is None else definition.params:
+        params = [None] if definition.params is None else definition.params
+        for param in params:
             arguments = dict(others)
             if "request" in definition.argnames:
                 config = self._test.config

@@ -52,7 +52,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if not (mark := session.marker(metafunc, "replay", POINTWISE, BATCH)):
+    mark = session.marker(metafunc, "replay", POINTWISE, BATCH)
+    if not mark:
         return
     positional = dict(zip(["eval_function_name"], mark.args, strict=False))
     # A fixed seed, so that a failing test can be run again by its id.

@@ -40,6 +40,7 @@ def marker(metafunc: pytest.Metafunc, name: str, pointwise: str, batch: str) -> 
 
 
 def parameter(request: pytest.FixtureRequest, marker_name: str) -> Any:
+    """What the marker gave this test's fixture. Without the marker, the test fails."""
     if not hasattr(request, "param"):
         needed = f"the test to name it as an argument, under @pytest.mark.{marker_name}(...)"
         pytest.fail(f"{request.fixturename} needs {needed}.", pytrace=False)
@@ -47,7 +48,7 @@ def parameter(request: pytest.FixtureRequest, marker_name: str) -> Any:
 
 
 def require_answer(name: str, record: "Record") -> None:
-    """A record with no answer is an error in its tests, so that no rate can leave it out."""
+    """Make a record with no answer an error in its tests, so that no rate can leave it out."""
     if record.status == "errored":
         finding = record.findings[0]
         words = (f"{name}: {finding.type}:", finding.message, finding.details.get("response_text"))
@@ -146,7 +147,7 @@ def once(config: pytest.Config, name: str, make: Callable[[], bytes]) -> bytes:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Our own errors need no traceback, whose arguments could show a secret."""
+    """Turn our own errors into failures with no traceback, whose arguments could show a secret."""
     from regrade.errors import RegradeError
 
     try:
@@ -157,7 +158,8 @@ def explained() -> Iterator[None]:
 
 def _folder(config: pytest.Config) -> Path:
     """Private to one pytest run and its workers. It exists only once something is put in it."""
-    if given := getattr(config, "workerinput", {}).get("regrade_folder"):
+    given = getattr(config, "workerinput", {}).get("regrade_folder")
+    if given:
         return Path(given)
     if _FOLDER not in config.stash:
         folder = Path(tempfile.gettempdir(), f"regrade-{os.urandom(12).hex()}")

@@ -13,6 +13,7 @@ from regrade.suites.classroom.roster import Repository, students
 
 
 def milestone(args: argparse.Namespace, config: Config) -> Milestone | None:
+    """The milestone that `-d` names, or that the user picks when it stands alone."""
     if args.date is None:
         return None
     try:
@@ -35,11 +36,13 @@ def milestone(args: argparse.Namespace, config: Config) -> Milestone | None:
 def repositories(
     args: argparse.Namespace, config: Config, chosen: Milestone | None
 ) -> list[Repository]:
+    """The chosen students' repositories, at this milestone."""
     suffix = chosen.suffix if chosen else ""
     return [Repository(args.project, name, suffix) for name in students(config, args.students)]
 
 
 def pick(labels: Sequence[str], without_terminal: str) -> int:
+    """Show a menu, and return the index of the user's choice."""
     if not sys.stdin.isatty():
         raise UsageError(without_terminal)
     for number, label in enumerate(labels, 1):

@@ -16,6 +16,7 @@ RED, GREEN, YELLOW = 91, 92, 93
 
 
 def say(text: str, colour: int | None = None, end: str = "\n") -> None:
+    """Print text that a student may have written, with no control code of theirs."""
     lines = text.split("\n")
     text = "\n".join(printable(line.expandtabs()) for line in lines)
     if colour and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
@@ -28,10 +29,13 @@ def as_json(value: Any) -> None:
 
 
 def label(folder: str, longest: int = 0) -> None:
+    """Begin a student's line, padded to the longest folder's name."""
     say(f"./{folder}".ljust(longest + 2) + " ", end="")
 
 
 def check(check: Check, args: argparse.Namespace) -> None:
+    """Print one test's mark, and as much of its output as `-v` or `-vv` asks for."""
+
     def section(kind: str, text: str) -> None:
         say(f"\n\n===[{check.name}]==={kind}\n$ {check.command}\n{text}")
 
@@ -47,6 +51,7 @@ def check(check: Check, args: argparse.Namespace) -> None:
 
 
 def ending(marks: Marks, with_build: bool) -> None:
+    """End a student's line with the total, or with why there is none."""
     if marks.absent:
         say(marks.absent, RED)
         return
@@ -56,6 +61,7 @@ def ending(marks: Marks, with_build: bool) -> None:
 
 
 def histogram(graded: list[Marks]) -> None:
+    """Print how many students got each score."""
     say(f"\nScore frequency (n = {len(graded)})")
     for score, count in frequencies(graded):
         say(f"{score}: {count}  ({count / len(graded):.1%})")

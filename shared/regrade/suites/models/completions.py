@@ -94,7 +94,8 @@ def inputs(
 def _prompt(row: Any, field: str | None) -> Prompt:
     if not isinstance(row, Mapping):
         return Prompt.of(row)
-    for name in [field] if field else ["messages", "prompt"]:
+    names = [field] if field else ["messages", "prompt"]
+    for name in names:
         if name in row:
             return Prompt.of(row[name])
     wanted = repr(field) if field else "'messages' or 'prompt'"
@@ -104,8 +105,10 @@ def _prompt(row: Any, field: str | None) -> Prompt:
 
 def parameter_sets(given: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[ParameterSet]:
     """Check each set, and name it by its model and by what sets it apart."""
+    if isinstance(given, Mapping):
+        given = [given]
     with users_code("completion_params"):
-        sets = [_parameter_set(each) for each in ([given] if isinstance(given, Mapping) else given)]
+        sets = [_parameter_set(each) for each in given]
     if not sets:
         raise UsageError("completion_params: there are none")
     uses = Counter(each.name for each in sets)
