@@ -194,6 +194,19 @@ def test_asking_needs_none_of_the_projects_baseline(grader, monkeypatch):
     assert len(grader.bodies) == 2
 
 
+def test_an_edit_to_the_env_file_reaches_the_next_call(grader, serve, monkeypatch):
+    other = serve(following(strict))
+    Path(".env").write_text(f"REGRADE_ENDPOINT={grader.url}\nREGRADE_HEADERS='Key: first'")
+    regrade.ask("x", "x")
+    Path(".env").write_text(f"REGRADE_ENDPOINT={other.url}")
+    regrade.ask("x", "x")
+    assert [request.headers.get("Key") for request in other.requests] == [None]
+    monkeypatch.setenv("REGRADE_ENDPOINT", grader.url)
+    Path(".env").write_text("REGRADE_ENDPOINT=http://127.0.0.1:9")
+    regrade.ask("x", "x")
+    assert len(grader.requests) == 2
+
+
 def test_the_manuals_examples_run(replay, grader):
     page = ROOT / "docs" / "python.md"
     grader.answer = following(fixed)
