@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "replay",
     "checkout",
+    "blame",
     "coverage",
     "causes",
     "reports",

@@ -8,6 +8,7 @@ from regrade.version import __version__
 if TYPE_CHECKING:
     from regrade.app.analysis import analyze, compare
     from regrade.app.asking import ask
+    from regrade.app.blaming import blame
     from regrade.app.decisions import accept, acceptances, revoke
     from regrade.app.doctor.checkup import doctor
     from regrade.app.exclusions import exclude, exclusions, include
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from regrade.app.results import Record, RunResult
     from regrade.app.running import resume, run
     from regrade.app.samples import Sample, draw, export
+    from regrade.app.shrinking import shrink
     from regrade.app.stored import delete, open_run, runs
     from regrade.errors import RegradeError, UsageError
 
@@ -30,6 +32,7 @@ __all__ = [
     "acceptances",
     "analyze",
     "ask",
+    "blame",
     "compare",
     "delete",
     "doctor",
@@ -45,12 +48,14 @@ __all__ = [
     "revoke",
     "run",
     "runs",
+    "shrink",
 ]
 
 # Loaded on first use: pytest imports this package in every project that has it installed.
 _HOMES = {
     "regrade.app.analysis": ("analyze", "compare"),
     "regrade.app.asking": ("ask",),
+    "regrade.app.blaming": ("blame",),
     "regrade.app.decisions": ("accept", "acceptances", "revoke"),
     "regrade.app.doctor.checkup": ("doctor",),
     "regrade.app.exclusions": ("exclude", "exclusions", "include"),
@@ -59,6 +64,7 @@ _HOMES = {
     "regrade.app.results": ("Record", "RunResult"),
     "regrade.app.running": ("resume", "run"),
     "regrade.app.samples": ("Sample", "draw", "export"),
+    "regrade.app.shrinking": ("shrink",),
     "regrade.app.stored": ("delete", "open_run", "runs"),
     "regrade.errors": ("RegradeError", "UsageError"),
 }

@@ -22,6 +22,7 @@ def accept(
     ids: Ids = None,
     from_csv: str | Path | None = None,
     group: Ids = None,
+    commit: Ids = None,
     refereed: bool = False,
     run_id: str | None = None,
     reason: str | None = None,
@@ -30,13 +31,19 @@ def accept(
 
     The ways of choosing add up. Only `ids` accepts a change that the referee calls wrong.
     """
-    if not (ids or from_csv or group or refereed):
-        raise UsageError("say what to accept with --refereed, --group, --ids or --from_csv")
+    if not (ids or from_csv or group or commit or refereed):
+        raise UsageError(
+            "say what to accept with --refereed, --commit, --group, --ids or --from_csv"
+        )
     function, workspace = function_named(eval_function_name), Workspace()
     listed_in_csv = read_ids(None, from_csv) if from_csv else None
     view = replay_view(workspace, _run_meant(run_id, listed_in_csv, from_csv), function)
     groups = [each.lower() for each in listed(group)]
     chosen = acceptance.by_groups(view, groups) if groups else []
+    if commit:
+        of_commits = acceptance.groups_of_commits(view, [each.lower() for each in listed(commit)])
+        groups += of_commits
+        chosen += acceptance.by_commits(view, of_commits)
     if refereed:
         chosen += acceptance.refereed(view)
     if ids:

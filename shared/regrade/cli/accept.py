@@ -36,6 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     many: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--group", metavar="G", help="groups from `regrade analyze`", **many)
     parser.add_argument(
+        "--commit",
+        metavar="REV",
+        help="the changes that `regrade blame` put down to this hash, or to `uncommitted` work",
+        **many,
+    )
+    parser.add_argument(
         "--refereed", action="store_true", help="every change that the referee calls right"
     )
     parser.add_argument(
@@ -58,6 +64,8 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError("keys: they go with revoke")
     if args.action != "add" and args.refereed:
         raise UsageError("refereed: it goes with add")
+    if args.action != "add" and args.commit:
+        raise UsageError("commit: it goes with add")
     return _ACTIONS[args.action](args)
 
 
@@ -67,6 +75,7 @@ def _add(args: argparse.Namespace) -> int:
         ids=args.ids,
         from_csv=args.from_csv,
         group=args.group,
+        commit=args.commit,
         refereed=args.refereed,
         run_id=args.run_id,
         reason=args.reason,

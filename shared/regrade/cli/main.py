@@ -21,6 +21,8 @@ COMMANDS = {
     "resume": "continue a run that was interrupted",
     "runs": "list runs, or delete one",
     "analyze": "explain a run's failures",
+    "blame": "name the commit behind each change of a run",
+    "shrink": "find a smallest input that shows a change, and write it as a test",
     "compare": "list what newly fails, is fixed and still fails between two runs",
     "accept": "record changed verdicts as the expected ones",
     "exclusions": "manage the submissions that runs leave out",

@@ -8,16 +8,19 @@ import msgspec
 
 from regrade.engine.gate import wilson
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import Cause, Rates, RunView, Summary
+from regrade.engine.view import Cause, Rates, RunView, Summary, Table
 from regrade.suites.replay import excuses, objections, sentences
 from regrade.suites.replay.analysis import beyond
 from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.causes import CauseFinder
 from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.blame.groups import ByCommit
+from regrade.suites.replay.blame.result import Blame, blame_of, culprits_of
 from regrade.suites.replay.graders import unreached
 from regrade.suites.replay.settings import ReplaySettings
 
 _COVERAGE = ("areas", "areas_tested", "param_sets", "param_sets_tested")
+_NEVER_ACCEPTED = ("flaky", "malformed", "no_answer")
 
 
 def analysis_of(view: RunView) -> Analysis:
@@ -48,6 +51,11 @@ def summarise(settings: ReplaySettings, view: RunView) -> Summary:
         _add_causes(settings, view, analysis, summary)
     _add_other_changes(analysis, summary)
     summary.panels += sentences.tables(analysis)
+    blame = blame_of(view.run)
+    if blame:
+        _add_blame(view, analysis, blame, summary)
+    if tally.failed or tally.errored:
+        summary.next_command = _next_command(settings, view, analysis, summary)
     return summary
 
 
@@ -99,7 +107,46 @@ def _add_causes(
     accept = f"regrade accept --eval_function_name {shlex.quote(settings.eval_function_name)}"
     exclude = f"regrade exclusions --eval_function_name {shlex.quote(settings.history_of)} add"
     summary.csv_commands = [f"{command} --from_csv ticked.csv" for command in (accept, exclude)]
-    summary.next_command = f"regrade analyze --run_id {view.run.id}"
+
+
+def _add_blame(view: RunView, analysis: Analysis, blame: Blame, summary: Summary) -> None:
+    """Group by commit. A machine that lacks the culprit of each request only lists the commits."""
+    causes = sorted(blame.causes, key=_urgency)
+    summary.data["blame"] = {"old": blame.old, "new": blame.new, "commits": blame.commits}
+    culprits = culprits_of(view)
+    if culprits is None:
+        rows = [
+            [each.origin.commit[:7], each.origin.title, f"{each.records:,}", each.what]
+            for each in (*causes, *blame.other_changes)
+            if each.origin
+        ]
+        columns = ["Commit", "Title", "Records", "Change"]
+        summary.panels.insert(0, Table("Commits to blame", columns, rows, on_console=True))
+        summary.lines.append("It was blamed elsewhere. To group by commit here, run blame again.")
+        return
+    for cause in (*causes, *blame.other_changes):
+        if not cause.doubted and cause.kind not in _NEVER_ACCEPTED:
+            cause.command = f"{summary.settle_command} --group {cause.id}"
+    by_commit = ByCommit(view.run.id, analysis, culprits)
+    summary.causes, summary.cause_of = causes, by_commit.cause_of
+    summary.other_changes = blame.other_changes
+    summary.other_changes_of = by_commit.other_changes_of
+
+
+def _next_command(
+    settings: ReplaySettings, view: RunView, analysis: Analysis, summary: Summary
+) -> str:
+    """Find the commits, then clear the fixes away, then look into what is left."""
+    of_run, checkout = f"--run_id {view.run.id}", settings.checkout
+    steady = [cause for cause in summary.causes if cause.kind not in ("flaky", "no_answer")]
+    if steady and checkout and settings.baseline_ref and not settings.noisy:
+        if "blame" not in summary.data and checkout.head != settings.baseline_ref:
+            return f"regrade blame {of_run}"
+        if not analysis.opinions.calls.get("right"):
+            return f"regrade shrink {of_run} --group {steady[0].id}"
+    if analysis.opinions.calls.get("right"):
+        return f"{summary.settle_command} --refereed"
+    return f"regrade analyze {of_run}"
 
 
 def _urgency(cause: Cause) -> tuple[bool, bool, int, str]:

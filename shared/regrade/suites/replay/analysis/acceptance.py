@@ -1,5 +1,6 @@
 """Turns chosen failures of a run into entries of the acceptance ledger."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,15 +12,17 @@ import msgspec
 from regrade.engine.run import now
 from regrade.engine.view import TROUBLE
 from regrade.errors import UsageError
-from regrade.suites.replay.analysis import traits
-from regrade.suites.replay.analysis.beyond import LATENCY
+from regrade.suites.replay.analysis import beyond, traits
+from regrade.suites.replay.analysis.causes import CauseFinder
 from regrade.suites.replay.analysis.evidence import Evidence, ReplayView, evidence
-from regrade.suites.replay.analysis.group_ids import group_id
+from regrade.suites.replay.blame.groups import LATENCY_GROUP
+from regrade.suites.replay.blame.result import UNCOMMITTED, culprits_of
 from regrade.suites.replay.expected import LATENCY_KEY, Accepted
 from regrade.suites.replay.judge import FLAKY
+from regrade.suites.replay.summary import analysis_of
 
-_LATENCY_GROUP = group_id(LATENCY, ())
 _OVERRULES = "the referee calls it wrong; to accept it anyway, name it with --ids"
+_TWO_COMMITS = "it also fails for a change that is not of that commit; name both, or use --ids"
 _DISAGREES = "flaky: the grader disagreed with itself, so there is no one verdict to expect"
 
 
@@ -30,6 +33,9 @@ class Choice(NamedTuple):
     ids: list[str]
     by_name: bool = False
     """They were named one by one, which is the only way to overrule the referee."""
+    group: str = ""
+    """The group that was named, if one was."""
+    refusal: str = ""
 
 
 @dataclass
@@ -71,7 +77,7 @@ def by_ids(view: ReplayView, ids: Collection[str], by_name: bool = True) -> list
 
 
 def by_groups(view: ReplayView, groups: Collection[str]) -> list[Choice]:
-    """Choose every record of these causes."""
+    """Choose every record of these causes. Those from before the run was blamed count too."""
     known = _titles(view)
     missing = [group for group in groups if group not in known]
     if missing:
@@ -79,12 +85,54 @@ def by_groups(view: ReplayView, groups: Collection[str]) -> list[Choice]:
             f"Run {view.run.id} has no group {missing[0]!r};"
             f" `regrade analyze --run_id {view.run.id}` lists its groups."
         )
-    wanted = set(groups) - {_LATENCY_GROUP}
-    return [
-        Choice(seen, list(seen.outcome.ids))
-        for seen in evidence(view)
-        if not wanted.isdisjoint(_groups_of(view, seen))
-    ]
+    wanted = set(groups) - {LATENCY_GROUP}
+    analysis = analysis_of(view)
+    finder, chosen = CauseFinder(analysis.groups), []
+    for seen in evidence(view):
+        in_groups = _groups_of(view, seen)
+        if "blame" in view.summary.data:
+            in_groups += beyond.group_ids(seen, analysis.beyond)
+            if seen.outcome.status in TROUBLE:
+                in_groups.append(finder.id_of(seen.result, seen.outcome))
+        named = [group for group in in_groups if group in wanted]
+        if named:
+            chosen.append(Choice(seen, list(seen.outcome.ids), group=named[0]))
+    return chosen
+
+
+def groups_of_commits(view: ReplayView, commits: Collection[str]) -> list[str]:
+    """The groups that blame put down to these commits, each named by the start of its hash."""
+    if culprits_of(view) is None:
+        raise UsageError(f"commit: run `regrade blame --run_id {view.run.id}` first")
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for cause in (*view.summary.causes, *view.summary.other_changes):
+        if cause.origin:
+            groups[cause.origin.commit or UNCOMMITTED].append(cause.id)
+    found = []
+    for start in commits:
+        if not re.fullmatch(rf"[0-9a-f]{{4,}}|{UNCOMMITTED}", start):
+            raise UsageError(f"commit: expected 4 or more digits of a hash, or {UNCOMMITTED}")
+        matches = [commit for commit in groups if commit.startswith(start)]
+        if len(matches) > 1:
+            raise UsageError(f"commit: {start} is the start of several; give more of its hash")
+        if not matches:
+            raise UsageError(f"commit: no change of run {view.run.id} is blamed on {start}")
+        found += groups[matches[0]]
+    return found
+
+
+def by_commits(view: ReplayView, groups: Collection[str]) -> list[Choice]:
+    """As `by_groups`. A marking is accepted whole, so not where another commit fails it too."""
+    gated = {
+        cause.id
+        for cause in (*view.summary.causes, *view.summary.other_changes)
+        if cause.kind in view.suite.settings.fail_on and cause.id not in groups
+    }
+    chosen = by_groups(view, groups)
+    for number, choice in enumerate(chosen):
+        if gated.intersection(_groups_of(view, choice.seen)):
+            chosen[number] = choice._replace(refusal=_TWO_COMMITS)
+    return chosen
 
 
 def refereed(view: ReplayView) -> list[Choice]:
@@ -107,23 +155,24 @@ def decide(
         about = {"why": why or titles[group], "group": group, "request": request}
         return msgspec.structs.asdict(accepted) | stamp | about
 
-    for seen, ids, _ in chosen:
+    for seen, ids, _, group, own_refusal in chosen:
         key, in_groups = seen.result.key, _groups_of(view, seen)
         if not in_groups:
             decision.unchanged += len(ids)
             continue
-        refusal = _refusal(seen, inconsistent)
+        refusal = _refusal(seen, inconsistent) or own_refusal
         if not refusal and seen.objection and key not in overruled:
             refusal = _OVERRULES
         if refusal:
             decision.refused[refusal] += ids
         elif key not in decision.entries and seen.new:
-            decision.entries[key] = entry(Accepted.of(seen.new), in_groups[0], seen.example)
+            accepted = Accepted.of(seen.new)
+            decision.entries[key] = entry(accepted, group or in_groups[0], seen.example)
             decision.doubts += _doubts(seen)
     _count_settled(view, decision)
-    if _LATENCY_GROUP in groups:
+    if LATENCY_GROUP in groups:
         typical = Accepted(0.0, ms=view.summary.data["latency"]["typical_ms"])
-        decision.entries[LATENCY_KEY] = entry(typical, _LATENCY_GROUP, "every request")
+        decision.entries[LATENCY_KEY] = entry(typical, LATENCY_GROUP, "every request")
     return decision
 
 
@@ -140,7 +189,17 @@ def _count_settled(view: ReplayView, decision: Decision) -> None:
 
 
 def _titles(view: ReplayView) -> dict[str, str]:
-    return {each.id: each.title for each in (*view.summary.causes, *view.summary.other_changes)}
+    """Of every group, with those from before the run was blamed."""
+    titles = {}
+    for cause in (*view.summary.causes, *view.summary.other_changes):
+        origin = cause.origin
+        titles[cause.id] = f"{origin.commit[:7]} {origin.title}".lstrip() if origin else cause.title
+    if "blame" in view.summary.data:
+        analysis = analysis_of(view)
+        earlier = [group.cause for group in analysis.groups]
+        earlier += [group.cause for group in analysis.beyond.groups]
+        return {cause.id: cause.title for cause in earlier if cause.records} | titles
+    return titles
 
 
 def _doubts(seen: Evidence) -> list[str]:
@@ -189,4 +248,4 @@ def _groups_of(view: ReplayView, seen: Evidence) -> list[str]:
     groups = summary.other_changes_of(seen.result, seen.outcome)
     if seen.outcome.status in TROUBLE and summary.cause_of:
         groups.insert(0, summary.cause_of(seen.result, seen.outcome))
-    return [group for group in groups if group != _LATENCY_GROUP]
+    return [group for group in groups if group != LATENCY_GROUP]

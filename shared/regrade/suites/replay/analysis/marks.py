@@ -47,13 +47,14 @@ def changes_csv(view: ReplayView, analysis: Analysis) -> Iterator[bytes]:
 
 def _mark_rows(view: ReplayView, has_titles: bool, kept_columns: int) -> Iterator[list[str]]:
     cause_of = view.summary.cause_of
+    commits = {cause.id: cause.origin.commit for cause in view.summary.causes if cause.origin}
     for seen in evidence(view):
         moved, expected = seen.moved, seen.outcome.expected
         if moved is None or expected is None:
             continue
         group = cause_of(seen.result, seen.outcome) if cause_of and seen.mark_changed else ""
         shared = [*_request_cells(seen), *(f"{mark:.10g}" for mark in moved), group]
-        shared += [seen.referee or "", ""]
+        shared += [seen.referee or "", commits.get(group, "")]
         if has_titles:
             shared.append(expected.title)
         kept = expected.kept or repeat([""] * kept_columns)

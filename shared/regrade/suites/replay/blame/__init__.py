@@ -1,0 +1,1 @@
+"""Names the commit behind each change of a run. `bisecting` searches; `groups` regroups."""
