@@ -23,7 +23,7 @@ from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions, merged_params
 from regrade.suites.replay.suite import ReplaySuite
 from tests.analysis.stored import store_results
-from tests.reports.browsing import opened
+from tests.reports.browsing import chromium, opened
 
 AREAS = 2000
 FAILURES = (12_500, 50_000)
@@ -105,12 +105,12 @@ def steps(failures):
 
 
 def browse(path):
-    with opened(path) as page:
+    with chromium() as browser, opened(browser, path) as page:
         actions = {
             "load": page.reload,
             "search": lambda: page.fill("#search", "parse `12"),
             "clear": lambda: page.click("#clear"),
-            "tick all": lambda: page.check("#table thead input"),
+            "tick all": lambda: page.check("#tick-all"),
         }
         took = [f"{name} {stopwatch(each)['wall']:.2f} s" for name, each in actions.items()]
     print(f"Chromium, a page of {Path(path).stat().st_size / 1e6:.0f} MB: {', '.join(took)}")

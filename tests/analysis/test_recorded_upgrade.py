@@ -3,8 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.analysis.replaying import FUNCTION
-from tests.reports.browsing import download, opened
+from tests.reports.browsing import chromium, command_of, opened, problems_of_access
 from tests.support.corpus import area_id
 
 
@@ -13,23 +12,28 @@ def test_the_report_leads_to_area_68_and_accepting_keeps_all_records_tested(repl
     red = replay(rows, answer=new)
     red_id = red.report["run_id"]
     assert (red.code, red.report["failed"]) == (1, 105)
-    assert "a*t` for `v0+a*t` is now correct, but at a=2, t=3," in red.out
+    assert "a*t` for `v0+a*t`\n     referee: at a=2, t=3," in red.out
     assert [doubt["source"] for doubt in red.report["doubts"]] == [area_id(68)]
 
-    with opened(red.report["reports"]["report.html"]) as page:
-        page.click("#doubts button")
-        doubted = page.locator(".row", has_text="check first").locator(".value >> nth=0")
-        assert doubted.inner_text() in ("a*t", "0*v+a*t")
-        assert page.locator(".row", has_text="failed").count() == 4
-        page.click("#clear")
-        page.select_option("#status", "failed")
-        page.check("#table thead input")
-        assert len(download(page)) == 105
+    with chromium() as browser, opened(browser, red.report["reports"]["report.html"]) as page:
+        assert page.inner_text("#advice").startswith("Do not ship: the referee calls 2 changes")
+        bugs = page.locator("#wrong .row")
+        responses = bugs.locator("[data-name=Response]").all_inner_texts()
+        assert sorted(responses) == ["0*v+a*t", "a*t"]
+        assert problems_of_access(page) == []
+        page.click("#right > .heading button")
+        for accept in page.locator("#undecided").get_by_role("button", name="Accept").all():
+            accept.click()
+        page.locator("#wrong").get_by_role("button", name="Bug").click()
+        causes = red.report["cause_count"]
+        assert page.inner_text("#progress") == f"{causes} of {causes} causes decided"
+        fixes = cli(*command_of(page))
+        assert fixes.code == 0 and "Accepted 103 requests" in fixes.out
 
-    accepted = cli("accept", *FUNCTION, "--from_csv", "ticked.csv")
-    assert accepted.code == 1 and "Accepted 103 requests" in accepted.out
-    bugs = accepted.out.partition("name it with --ids.")[2].split()[:2]
-    assert cli("accept", *FUNCTION, "--ids", *bugs).code == 0
+        page.click("#forget")
+        for box in bugs.locator("input").all():
+            box.check()
+        assert "Accepted 2 requests" in cli(*command_of(page)).out
     green = replay(rows, None, "--api_mode", "mued", answer=new)
     assert (green.code, green.report["passed"], green.report["sampled"]) == (0, 1198, 1198)
     assert green.report["counts"]["accepted"] == 105

@@ -1,10 +1,12 @@
 """The page in a real Chromium."""
 
 import csv
+import shlex
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 from tests.support.needs import require
@@ -14,8 +16,7 @@ _QUIET += ["--disable-gpu", "--disable-quic", "--no-first-run"]
 
 
 @contextmanager
-def opened(path, **options):
-    """Fails if the page logs an error, opens a dialog or asks for anything but a local file."""
+def chromium():
     require(shutil.which("chromium"), "Chromium")
     with (
         sync_playwright() as playwright,
@@ -23,15 +24,21 @@ def opened(path, **options):
             executable_path=shutil.which("chromium"), args=_QUIET
         ) as browser,
     ):
-        page = browser.new_page(offline=True, **options)
-        problems = []
+        yield browser
+
+
+@contextmanager
+def opened(browser, path, **options):
+    """Fails if the page logs an error, opens a dialog or asks for anything but a local file."""
+    with browser.new_context(offline=True, **options) as context:
+        page, problems = context.new_page(), []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message.text))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda sent: sent.url.startswith("file:") or problems.append(sent.url))
         page.goto(Path(path).absolute().as_uri())
         yield page
-        assert not problems
+        assert not problems, problems
 
 
 def download(page):
@@ -41,3 +48,14 @@ def download(page):
     started.value.save_as(started.value.suggested_filename)
     with Path("ticked.csv").open(encoding="utf-8-sig", newline="") as stream:
         return list(csv.DictReader(stream))
+
+
+def command_of(page):
+    """The words, after `regrade`, of the command that the page ends with."""
+    return shlex.split(page.text_content("#command"))[1:]
+
+
+def problems_of_access(page):
+    """What axe-core finds, as each rule's name and its first element."""
+    found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
+    return [(each["id"], each["nodes"][0]["html"]) for each in found.response["violations"]]

@@ -88,7 +88,7 @@ def test_students_text_stays_text_in_xml(replay):
     [_, case] = read_junit(reports["junit.xml"]).findall("testcase")
     assert case.get("name") == '</failure>]]>&"\\x01\\ufffe'
     assert 'Response: </failure>]]>&"' in case[0].text
-    assert "## \u274c FAILED: f\n\n**0% (0 of 1)**" in Path(reports["summary.md"]).read_text()
+    assert "## \u274c FAILED: f\n\n**Do not ship yet" in Path(reports["summary.md"]).read_text()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from regrade.cli.options import add_flags, add_json_flag, flags_of
 from regrade.cli.output import print_json
 from regrade.engine.view import Cause
 from regrade.reports import console
+from regrade.reports.causes import opinion
 from regrade.reports.console import counted
 
 SHOWN_OTHER_CHANGES = 10
@@ -71,4 +72,6 @@ def _group_lines(heading: str, causes: list[Cause]) -> Iterator[str]:
             yield f"      {origin.caveat}"
         yield f"      {cause.title}"
         if cause.example:
-            yield f"      such as {cause.example}{console.referee_note(msgspec.to_builtins(cause))}"
+            yield f"      such as {cause.example}"
+        if opinion(cause):
+            yield f"      {opinion(cause)}"

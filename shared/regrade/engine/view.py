@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from regrade.engine import gate
 from regrade.engine.model import Commit, ExpectedT, Outcome, ReplyT, RequestT, Result
 from regrade.engine.ports import Files, Reader
-from regrade.engine.run import Conclusion, Run
+from regrade.engine.run import Conclusion, Run, Verdict
 from regrade.engine.types import Types
 
 if TYPE_CHECKING:
     from regrade.engine.suite import Suite
 
 TROUBLE = ("failed", "errored")
+Call = Literal["wrong", "undecided", "right"]
+"""What an independent judge, the referee, makes of a change."""
 
 
 class Cell(Struct):
@@ -32,6 +34,8 @@ class Table(Struct):
     rows: Sequence[Sequence[str | Cell]]
     on_console: bool = False
     """Also printed in the console's summary."""
+    has_quotes: bool = False
+    """Its cells quote in backticks, as sentences do."""
 
 
 class Bars(Struct):
@@ -46,6 +50,8 @@ class Rates(Struct):
     title: str
     rows: list[tuple[str, int, int]]
     """A label, how many of its records failed or errored, and out of how many."""
+    names: dict[str, str] = {}
+    """Words to show in place of a label, which is a source or the text of a field."""
 
 
 class RateCounter:
@@ -93,7 +99,7 @@ class Cause(Struct):
     passing: int | None = None
     """Records that `where` also describes, and that passed."""
     doubted: int = 0
-    """Records whose change an independent judge calls wrong; each has a `Detail.doubt`."""
+    """Records whose change an independent judge calls wrong."""
     example: str = ""
     command: str = ""
     """Settles the whole group."""
@@ -120,7 +126,7 @@ class Doubt(Struct):
 
 class Summary(Struct):
     lines: list[str] = []
-    """Sentences for the console and the top of each report."""
+    """Sentences for the top of each report."""
     panels: list[Table | Bars | Rates] = []
     data: dict[str, Any] = {}
     """More keys for report_data.json."""
@@ -143,9 +149,15 @@ class Summary(Struct):
     diff_names: tuple[str, str] = ("Expected", "Actual")
     """Headings for the two sides of `Detail.diff`."""
     settle_command: str = ""
-    """Settles causes, given `--group` and their ids."""
-    csv_commands: list[str] = []
-    """Commands that read the page's CSV of ticked rows, which is called `ticked.csv`."""
+    """Accepts changes, given `--group`, `--ids` or `--from_csv`."""
+    exclude_command: str = ""
+    """Leaves records out of later runs, given `--from_csv` and a file of them."""
+    run_wide_groups: list[str] = []
+    """Ids of groups that are about the whole run: settling one settles none of its records."""
+    advice: dict[Verdict, str] = {}
+    """Whether to ship, in a sentence, for each verdict that the run may get."""
+    notes: list[str] = []
+    """Sentences on what was and was not checked, which follow the causes."""
 
 
 class Detail(Struct):
@@ -156,12 +168,22 @@ class Detail(Struct):
 
     The first four are columns of the page's table; the rest appear when the row is opened.
     """
-    diff: tuple[str, str] | None = None
-    """Expected and actual text."""
+    diff: tuple[str | None, str | None] | None = None
+    """Expected and actual text. None stands for one that is not known."""
     command: str = ""
     """A shell command that repeats the request, with the endpoint as `$ENDPOINT`."""
-    doubt: str = ""
-    """Why to read this one first."""
+    featured: list[str] = []
+    """Names of further fields that are worth showing before the row is opened."""
+    diff_featured: bool = False
+    call: Call | None = None
+    request: str = ""
+    """Accepting one outcome accepts every other with this request."""
+    refusal: str = ""
+    """Why it cannot be accepted."""
+    source_title: str = ""
+    """Words for its source that the fields do not already show."""
+    source_label: str = ""
+    """Its source, as a person would pick it from a list."""
 
 
 @dataclass

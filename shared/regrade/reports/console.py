@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from regrade.engine.gate import percent
+from regrade.engine.view import Cause
+from regrade.reports import causes
 
 VERDICT_WORDS = {
     "passed": "PASSED",
@@ -13,6 +17,7 @@ VERDICT_WORDS = {
     "completed": "COMPLETED",
 }
 OUTCOMES = ("passed", "failed", "errored", "skipped", "not_run")
+NOTES_HEADING = "What was checked"
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|##(?=\[)|^\s*::")
 
 
@@ -37,7 +42,8 @@ def rate(data: Mapping[str, Any]) -> str:
     """The pass rate; or, of a run that stopped, how much was checked and how much of it failed."""
     if data["not_run"]:
         checked = data["sampled"] - data["not_run"]
-        return f"checked {checked:,} of {data['sampled']:,}; {data['failed']:,} of those failed"
+        words = f"checked {checked:,} of {data['sampled']:,}; {data['failed']:,} of those failed"
+        return f"{words} ({amount(100 * data['failed'] / checked, '%')})" if checked else words
     return f"{percent(data['pass_rate'])} ({data['passed']:,} of {data['denominator']:,})"
 
 
@@ -48,10 +54,6 @@ def amount(value: float, unit: str = "") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def doubt_line(doubt: Mapping[str, Any]) -> str:
-    return str(doubt["text"])
 
 
 def headline(data: Mapping[str, Any]) -> str:
@@ -80,53 +82,54 @@ def places(where: Mapping[str, str | None]) -> Iterable[str]:
 
 
 def findings(data: Mapping[str, Any], top: int | None = 3) -> Iterable[str]:
+    """What a run found, with up to `top` causes under each heading."""
+    # A deployment of an earlier release reports no advice, notes, calls or other changes.
+    notes = data.get("notes", [])
     yield headline(data)
+    if data.get("advice"):
+        yield f"  {data['advice']}"
     yield f"  {data['reason']}"
     counts = [f"{data[name]:,} {name.replace('_', ' ')}" for name in OUTCOMES if data[name]]
     if counts:
         yield f"  {data['sampled']:,} sampled: {', '.join(counts)}."
-    yield from (f"  {line}" for line in (*data["caveats"], *data["summary"]))
+    yield from (f"  {line}" for line in (*data["caveats"], *data["summary"]) if line not in notes)
+    yield from _cause_lines(data, top)
+    yield from _other_change_lines(data, top)
     for rows in data["tables"]:
         yield ""
         yield from (f"  {line}" for line in table(rows).split("\n"))
-    yield from _cause_lines(data, top)
+    if notes:
+        yield from ("", f"{NOTES_HEADING}:")
+        yield from (f"  {line}" for line in notes)
 
 
 def _cause_lines(data: Mapping[str, Any], top: int | None) -> Iterable[str]:
-    if data["doubts"]:
-        yield from ("", "The referee calls these wrong:")
-        yield from (f"  {doubt_line(doubt)}" for doubt in data["doubts"][:top])
-    causes, total = data["causes"][:top], data["cause_count"]
-    if causes:
-        yield from (
-            "",
-            "Causes:" if total == len(causes) else f"{len(causes)} of {total:,} causes:",
-        )
-        yield from _groups(causes)
-    # A deployment of an earlier release reports none.
-    others, total = data.get("other_changes", []), data.get("other_change_count", 0)
-    kinds = dict.fromkeys(each["kind"] for each in others)
-    shown = [each for kind in kinds for each in [c for c in others if c["kind"] == kind][:top]]
+    listed = msgspec.convert(data["causes"], list[Cause])
+    counts = data.get("cause_count_by_call") or {"undecided": data["cause_count"]}
+    for section in causes.sections(listed, counts):
+        shown = section.causes[:top]
+        if shown:
+            some = "" if len(shown) == section.total else f" ({len(shown)} of {section.total:,})"
+            yield from ("", f"{section.heading}{some}:")
+            yield from _groups(shown)
+        else:
+            yield from ("", f"{section.heading}: {counted(section.total, 'cause')}, in the report.")
+
+
+def _other_change_lines(data: Mapping[str, Any], top: int | None) -> Iterable[str]:
+    others = msgspec.convert(data.get("other_changes", []), list[Cause])
+    shown = []
+    for kind in dict.fromkeys(each.kind for each in others):
+        shown += [each for each in others if each.kind == kind][:top]
     if shown:
-        some = "" if total == len(shown) else f" ({len(shown)} of {total:,} groups)"
-        yield from ("", f"Beyond the mark{some}:")
+        total = data["other_change_count"]
+        some = "" if total == len(shown) else f" ({len(shown)} of {total:,})"
+        yield from ("", f"{causes.OTHERS_HEADING}{some}:")
         yield from _groups(shown)
 
 
-def _groups(causes: Sequence[Mapping[str, Any]]) -> Iterable[str]:
-    width = max(len(f"{cause['records']:,}") for cause in causes)
-    for cause in causes:
-        title = ": ".join(filter(None, (cause["what"], cause["where"])))
-        yield f"  {cause['records']:>{width},}  {title}  [group {cause['id']}]"
-        if cause["example"]:
-            yield f"  {'':{width}}  such as {cause['example']}{referee_note(cause)}"
-
-
-def referee_note(cause: Mapping[str, Any]) -> str:
-    """What the referee makes of a group, to follow its example."""
-    confirmed = cause.get("confirmed", 0)
-    if cause["doubted"]:
-        return "; the referee calls it wrong"
-    if confirmed == cause["records"]:
-        return "; the referee calls it right"
-    return f"; the referee calls {confirmed:,} right" if confirmed else ""
+def _groups(groups: Sequence[Cause]) -> Iterable[str]:
+    width = max(len(f"{cause.records:,}") for cause in groups)
+    for cause in groups:
+        yield f"  {cause.records:>{width},}  {cause.title}  [group {cause.id}]"
+        yield from (f"  {'':{width}}  {line}" for line in causes.about(cause))

@@ -1,4 +1,4 @@
-"""CSV cells that no spreadsheet runs as a formula. assets/page.js has the same guard."""
+"""CSV cells that no spreadsheet runs as a formula. assets/script/csv.js has the same guard."""
 
 import re
 

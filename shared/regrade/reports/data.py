@@ -7,7 +7,7 @@ import msgspec
 
 from regrade.engine import gate
 from regrade.engine.view import Cause, RunView, Table
-from regrade.reports import old_tool
+from regrade.reports import causes, old_tool
 from regrade.reports.records import cell_text
 
 FILE_NAME = "report_data.json"
@@ -50,7 +50,9 @@ def report_data(view: RunView) -> dict[str, Any]:
         "firestore_doc_id": None,
         "firestore_link": None,
         "caveats": run.caveats,
-        "summary": view.summary.lines,
+        "advice": view.summary.advice.get(conclusion.verdict, ""),
+        "summary": [*view.summary.lines, *view.summary.notes],
+        "notes": view.summary.notes,
         "tables": [
             [panel.columns, *([cell_text(cell) for cell in row] for row in panel.rows)]
             for panel in view.summary.panels
@@ -58,6 +60,7 @@ def report_data(view: RunView) -> dict[str, Any]:
         ],
         "causes": msgspec.to_builtins(view.summary.causes[:MAX_CAUSES]),
         "cause_count": len(view.summary.causes),
+        "cause_count_by_call": Counter(map(causes.call_of, view.summary.causes)),
         "other_changes": msgspec.to_builtins(_largest_of_each_kind(view.summary.other_changes)),
         "other_change_count": len(view.summary.other_changes),
         "doubts": msgspec.to_builtins(view.summary.doubts),
@@ -84,10 +87,10 @@ def write(view: RunView, stream: IO[bytes]) -> None:
     stream.write(encode(report_data(view)))
 
 
-def _largest_of_each_kind(causes: list[Cause]) -> list[Cause]:
+def _largest_of_each_kind(groups: list[Cause]) -> list[Cause]:
     shown: Counter[str] = Counter()
     kept = []
-    for cause in causes:
+    for cause in groups:
         shown[cause.kind] += 1
         if shown[cause.kind] <= MAX_CAUSES:
             kept.append(cause)

@@ -74,7 +74,7 @@ def _cases(view: RunView, result: Result, outcome: Outcome, ids: Sequence[str]) 
         detail = records.detail(view.suite, result, outcome)
         diff = zip(view.summary.diff_names, detail.diff or (), strict=False)
         shown = [*detail.fields.items(), *diff]
-        body = [f"{name}: {records.cut(text, MAX_TEXT)}" for name, text in shown]
+        body = [f"{name}: {records.cut(text or '', MAX_TEXT)}" for name, text in shown]
     group = ".".join(filter(None, (view.run.subject, outcome.source)))
     message = records.cut(records.message(outcome), MAX_TEXT)
     seconds = (result.ms or 0) / 1000 / (len(result.outcomes) * outcome.records)

@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from msgspec.structs import asdict
-
 from regrade.engine.view import Bars, Cause, Cell, Rates, RunView, Table
-from regrade.reports import console
+from regrade.reports import causes, console
 from regrade.reports.data import report_data
 from regrade.reports.records import cell_text
 
@@ -44,37 +42,46 @@ def _blocks(view: RunView) -> Iterator[str]:
     data, summary = report_data(view), view.summary
     verdict = data["verdict"]
     yield f"## {_MARKS[verdict]} {console.VERDICT_WORDS[verdict]}: {text(data['subject'])}"
+    if data["advice"]:
+        yield f"**{text(data['advice'])}**"
     yield f"**{console.rate(data)}** {text(data['reason'])}"
     yield from (f"> **Note:** {text(caveat)}" for caveat in data["caveats"])
+    if summary.lines:
+        yield _bullets(summary.lines)
     counted = ("sampled", *console.OUTCOMES)
     headings = [name.replace("_", " ").capitalize() for name in counted]
     yield _table(headings, [[f"{data[name]:,}" for name in counted]])
-    if summary.lines:
-        yield "\n".join(f"- {text(line)}" for line in summary.lines)
-    if summary.doubts:
-        yield "### The referee calls these wrong"
-        yield "\n".join(f"- {text(console.doubt_line(each))}" for each in data["doubts"])
-    if summary.causes:
-        yield "### Causes"
-        yield _causes(summary.causes)
+    for section in causes.sections(summary.causes, data["cause_count_by_call"]):
+        yield f"### {section.heading}"
+        yield _causes(section.causes)
     if summary.other_changes:
-        yield "### Beyond the mark"
+        yield f"### {causes.OTHERS_HEADING}"
         yield _causes(summary.other_changes)
-    for panel in summary.panels:
+    for panel in sorted(summary.panels, key=lambda panel: isinstance(panel, Rates)):
         yield f"### {text(panel.title)}"
         yield _panel(panel)
+    if summary.notes:
+        yield f"### {console.NOTES_HEADING}"
+        yield _bullets(summary.notes)
     details = [f"Run {data['run_id']}", *(f"{k} {url}" for k, url in data["endpoints"].items())]
     yield text(", ".join(details) + ".")
     if data["next_command"]:
         yield f"Next:\n\n    {console.printable(data['next_command'])}"
 
 
-def _causes(causes: list[Cause]) -> str:
-    rows = [
-        [f"{c.records:,}", c.what, c.where, c.example + console.referee_note(asdict(c)), c.id]
-        for c in causes
-    ]
-    return _table(["Records", "What changed", "Where", "Example", "Group"], rows)
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {text(line)}" for line in lines)
+
+
+def _causes(groups: list[Cause]) -> str:
+    items = []
+    for cause in groups[:MAX_ROWS]:
+        records = console.counted(cause.records, "record")
+        items.append(f"- **{records}:** {text(cause.title)} (group {text(cause.id)})")
+        items += [f"  - {text(line)}" for line in causes.about(cause)]
+    if len(groups) > MAX_ROWS:
+        items.append(f"- and {len(groups) - MAX_ROWS:,} more, in report.html")
+    return "\n".join(items)
 
 
 def _panel(panel: Table | Bars | Rates) -> str:
@@ -82,7 +89,8 @@ def _panel(panel: Table | Bars | Rates) -> str:
         return _table(panel.columns, panel.rows)
     if isinstance(panel, Bars):
         return _table(["", ""], [[k, console.amount(v, panel.unit)] for k, v in panel.bars])
-    return _table(["", "Failed or errored"], [[k, f"{n:,} of {m:,}"] for k, n, m in panel.rows])
+    rows = [[panel.names.get(k, k), f"{bad:,} of {total:,}"] for k, bad, total in panel.rows]
+    return _table(["", "Failed or errored"], rows)
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str | Cell]]) -> str:

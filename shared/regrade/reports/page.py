@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ from regrade.engine import gate
 from regrade.engine.run import Conclusion, Run
 from regrade.engine.view import RateCounter, Rates, RunView
 from regrade.inputs.jsontext import as_text
-from regrade.reports import console, page_rows, records
+from regrade.reports import causes, console, page_rows, records
 from regrade.reports.data import report_data
 from regrade.version import __version__
 
@@ -22,19 +23,27 @@ TREND_RUNS = 30
 MAX_TABLE_ROWS = 2_000
 
 _ASSETS = Path(__file__).with_name("assets")
+# Each follows those that it imports.
+_SCRIPTS = (
+    "text diff rows decisions command csv address search details table causes finish records start"
+)
+_MODULE_SYNTAX = re.compile(r"^import [^;]*;\n|^export ", re.MULTILINE)
 
 
 class Point(NamedTuple):
     run: Run
     conclusion: Conclusion
-    rate: float
+    rate: float | None
+    """Among the records that were run; None if none of them was judged."""
 
 
 def write(view: RunView, stream: IO[bytes]) -> None:
-    summary = view.summary
+    summary, data = view.summary, report_data(view)
     chunks = _template().generate(
         run=view.run,
-        data=report_data(view),
+        data=data,
+        sections=causes.sections(summary.causes, data["cause_count_by_call"]),
+        script_data=_script_data(view),
         summary=summary,
         rates=[each for each in summary.panels if isinstance(each, Rates)] or _own_rates(view),
         panels=[each for each in summary.panels if not isinstance(each, Rates)],
@@ -44,6 +53,31 @@ def write(view: RunView, stream: IO[bytes]) -> None:
     )
     for chunk in chunks:
         stream.write(chunk.encode(errors="backslashreplace"))
+
+
+def _script_data(view: RunView) -> dict[str, Any]:
+    """What assets/script/rows.js calls `run`."""
+    summary = view.summary
+    gated = {cause.id for cause in summary.causes}
+    groups = [
+        {
+            "id": cause.id,
+            "title": cause.title,
+            "records": cause.records,
+            "isCause": cause.id in gated,
+            "hasCommand": bool(cause.command),
+            "runWide": cause.id in summary.run_wide_groups,
+        }
+        for cause in (*summary.causes, *summary.other_changes)
+    ]
+    return {
+        "id": view.run.id,
+        "attempt": view.run.attempt,
+        "sourceName": summary.source_name,
+        "diffNames": summary.diff_names,
+        "acceptCommand": summary.settle_command,
+        "groups": groups,
+    }
 
 
 def _own_rates(view: RunView) -> list[Rates]:
@@ -67,10 +101,14 @@ def _trend(view: RunView) -> list[Point]:
         and run.suite == this.suite
         and run.created_at < this.created_at
     ]
-    return [
-        Point(run, totals, gate.pass_rate(totals.tally.passed, totals.denominator, run.threshold))
-        for run, totals in reversed(closed)
-    ]
+    return [Point(run, totals, _rate_of_checked(run, totals)) for run, totals in reversed(closed)]
+
+
+def _rate_of_checked(run: Run, totals: Conclusion) -> float | None:
+    tally = totals.tally
+    if not tally.passed + tally.failed:
+        return None
+    return gate.pass_rate(tally.passed, totals.denominator - totals.not_run, run.threshold)
 
 
 def _settings(view: RunView) -> dict[str, str]:
@@ -80,6 +118,12 @@ def _settings(view: RunView) -> dict[str, str]:
     if not view.suite.gated:
         given.pop("pass_threshold", None)
     return {name: records.cut(as_text(value), 300) for name, value in given.items()}
+
+
+def _script() -> str:
+    """The modules as one script, since a page that is one file cannot import."""
+    sources = [(_ASSETS / "script" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS.split()]
+    return _MODULE_SYNTAX.sub("", "\n".join(sources))
 
 
 @cache
@@ -96,7 +140,7 @@ def _template() -> "Template":
     environment.filters.update(
         n="{:,}".format, percent=gate.percent, cut=records.cut, amount=console.amount
     )
-    script = (_ASSETS / "page.js").read_text("utf-8")
+    script = _script()
     constants = {
         "style": (_ASSETS / "page.css").read_text("utf-8"),
         "script": script,
@@ -104,6 +148,9 @@ def _template() -> "Template":
         "version": __version__,
         "verdict_words": console.VERDICT_WORDS,
         "rate": console.rate,
+        "counted": console.counted,
+        "causes": causes,
+        "notes_heading": console.NOTES_HEADING,
         "outcomes": console.OUTCOMES,
         "max_table_rows": MAX_TABLE_ROWS,
         "trouble_room": page_rows.TROUBLE_ROOM,

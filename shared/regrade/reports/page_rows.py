@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from regrade.engine.model import Outcome, Result
-from regrade.engine.view import TROUBLE, RunView
+from regrade.engine.view import TROUBLE, Call, Cause, RunView
 from regrade.reports import records
 
 MAX_TEXT = 20_000
@@ -34,29 +34,36 @@ OTHER_ROOM = (5_000, 15_000_000)
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
-    """page.js reads these by position."""
+    """assets/script/rows.js reads these by position."""
 
     ids: list[str]
     status: str
     source: str
-    cause: str
+    groups: list[str]
     labels: tuple[str, ...]
     findings: list[tuple[str, str]]
     measurements: dict[str, float] | None
     fields: dict[str, str]
-    diff: list[str] | None
+    diff: list[str | None] | None
     command: str
-    doubt: str
+    featured: list[str]
+    diff_featured: bool
+    call: Call | None
+    request: str
+    refusal: str
 
 
 class Rows:
     def __init__(self, view: RunView) -> None:
         self._view = view
         self._encode = msgspec.json.Encoder().encode
-        self._owed = {each.id: min(ROWS_PER_CAUSE, each.requests) for each in view.summary.causes}
+        self._owed_causes = _owed(view.summary.causes)
+        self._owed_others = _owed(view.summary.other_changes)
         self._doubted = {doubt.record for doubt in view.summary.doubts}
         self._latencies = array("f")
         self.trouble, self.others = RowBudget(*TROUBLE_ROOM), RowBudget(*OTHER_ROOM)
+        self.source_names: dict[str, tuple[str, str]] = {}
+        """The title and the label of each source that has them, once `lines` is exhausted."""
 
     def lines(self) -> Iterator[str]:
         """One JSON array a line, safe inside a script element."""
@@ -66,7 +73,7 @@ class Rows:
             if result.request is None and result.reply is None and _all_plain(result):
                 continue
             for outcome in result.outcomes:
-                if line := self._line(result, outcome, list(outcome.ids)):
+                if line := self._line(result, outcome):
                     yield line
 
     def latency(self) -> dict[str, float]:
@@ -75,40 +82,61 @@ class Rows:
         shares = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100} if ordered else {}
         return {name: ordered[math.ceil(len(ordered) * n / 100) - 1] for name, n in shares.items()}
 
-    def _line(self, result: Result, outcome: Outcome, ids: list[str]) -> str:
-        room = self.trouble if outcome.status in TROUBLE else self.others
+    def _line(self, result: Result, outcome: Outcome) -> str:
+        if outcome.status in TROUBLE:
+            room, owed = self.trouble, self._owed_causes
+        else:
+            room, owed = self.others, self._owed_others
         fits = not room.full or outcome.id in self._doubted
-        cause, cause_of = "", self._view.summary.cause_of
-        if cause_of and room is self.trouble and (fits or self._owed):
-            cause = cause_of(result, outcome)
-        owed = self._owed.pop(cause, 0)
-        if owed > 1:
-            self._owed[cause] = owed - 1
-        if not (fits or owed):
-            room.left_out += len(ids)
+        groups = self._groups(result, outcome) if fits or owed else []
+        if not fits and owed.keys().isdisjoint(groups):
+            room.left_out += outcome.records
             return ""
-        line = self._encode(self._row(result, outcome, ids, cause)).replace(b"<", b"\\u003c")
+        for group in groups:
+            for rows_owed in (self._owed_causes, self._owed_others):
+                still_owed = rows_owed.pop(group, 0) - 1
+                if still_owed > 0:
+                    rows_owed[group] = still_owed
+        line = self._encode(self._row(result, outcome, groups)).replace(b"<", b"\\u003c")
         room.rows -= 1
         room.size -= len(line)
         return line.decode() + "\n"
 
-    def _row(self, result: Result, outcome: Outcome, ids: list[str], cause: str) -> Row:
+    def _groups(self, result: Result, outcome: Outcome) -> list[str]:
+        summary, groups = self._view.summary, []
+        if summary.cause_of and outcome.status in TROUBLE:
+            groups.append(summary.cause_of(result, outcome))
+        if summary.other_changes_of:
+            groups += summary.other_changes_of(result, outcome)
+        return list(dict.fromkeys(groups))
+
+    def _row(self, result: Result, outcome: Outcome, groups: list[str]) -> Row:
         detail = records.detail(self._view.suite, result, outcome)
+        if detail.source_label:
+            self.source_names.setdefault(outcome.source, (detail.source_title, detail.source_label))
         findings = [(each.type, _cut(each.message)) for each in outcome.findings]
         return Row(
-            ids,
+            list(outcome.ids),
             outcome.status,
             outcome.source,
-            cause,
+            groups,
             outcome.labels,
             [("Skipped", outcome.reason), *findings] if outcome.reason else findings,
             outcome.measurements,
             {name: _cut(text) for name, text in detail.fields.items()},
-            [_cut(text) for text in detail.diff] if detail.diff else None,
+            [text and _cut(text) for text in detail.diff] if detail.diff else None,
             # Half a command would repeat another request.
             detail.command if len(detail.command) <= MAX_COMMAND else "",
-            detail.doubt,
+            detail.featured,
+            detail.diff_featured,
+            detail.call,
+            detail.request,
+            detail.refusal,
         )
+
+
+def _owed(groups: list[Cause]) -> dict[str, int]:
+    return {each.id: min(ROWS_PER_CAUSE, each.requests) for each in groups}
 
 
 def _all_plain(result: Result) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from regrade.engine.gate import wilson
 from regrade.engine.model import Outcome, Result
 from regrade.engine.view import Cause, Rates, RunView, Summary, Table
-from regrade.suites.replay import excuses, objections, sentences
+from regrade.suites.replay import advice, excuses, objections, sentences
 from regrade.suites.replay.analysis import beyond
 from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.causes import CauseFinder
@@ -41,12 +41,17 @@ def summarise(settings: ReplaySettings, view: RunView) -> Summary:
         doubts=analysis.opinions.wrong,
         settle_command=f"regrade accept --eval_function_name {function} --run_id {view.run.id}",
     )
+    summary.exclude_command = (
+        f"regrade exclusions --eval_function_name {shlex.quote(settings.history_of)} add"
+    )
+    summary.advice = advice.by_verdict(settings, view, analysis, summary)
     summary.lines += sentences.what_changed(view, analysis)
-    summary.lines += excuses.lines(tally, analysis)
-    summary.lines += sentences.also_counted(settings, view, analysis)
     unreached.add_to_summary(summary, analysis.changed_lines)
     if not summary.data["partial"]:
-        summary.lines += _reach(settings, view, analysis, summary)
+        summary.notes += sentences.ruled_out(settings, view, analysis, summary)
+        summary.notes += _reach(settings, view, analysis, summary)
+    summary.notes += excuses.lines(tally, analysis)
+    summary.notes += sentences.also_counted(settings, view, analysis)
     if tally.failed or tally.errored:
         _add_causes(settings, view, analysis, summary)
     _add_other_changes(analysis, summary)
@@ -103,10 +108,8 @@ def _add_causes(
     summary.cause_of = CauseFinder(analysis.groups).id_of
     if analysis.has_passes:
         rates = {"By response area": analysis.by_area, "By parameter set": analysis.by_param_set}
-        summary.panels += [Rates(title, rows) for title, rows in rates.items() if rows]
-    accept = f"regrade accept --eval_function_name {shlex.quote(settings.eval_function_name)}"
-    exclude = f"regrade exclusions --eval_function_name {shlex.quote(settings.history_of)} add"
-    summary.csv_commands = [f"{command} --from_csv ticked.csv" for command in (accept, exclude)]
+        names = dict(analysis.questions)
+        summary.panels += [Rates(title, rows, names) for title, rows in rates.items() if rows]
 
 
 def _add_blame(view: RunView, analysis: Analysis, blame: Blame, summary: Summary) -> None:
@@ -160,6 +163,8 @@ def _add_other_changes(analysis: Analysis, summary: Summary) -> None:
         if group.cause.id not in gated:
             group.cause.command = f"{summary.settle_command} --group {group.cause.id}"
             summary.other_changes.append(group.cause)
+        if group.change == beyond.LATENCY:
+            summary.run_wide_groups.append(group.cause.id)
 
     def other_changes_of(result: Result, outcome: Outcome) -> list[str]:
         return beyond.group_ids(Evidence(result, outcome), analysis.beyond)

@@ -160,7 +160,7 @@ def decide(
         if not in_groups:
             decision.unchanged += len(ids)
             continue
-        refusal = _refusal(seen, inconsistent) or own_refusal
+        refusal = why_refused(seen, inconsistent) or own_refusal
         if not refusal and seen.objection and key not in overruled:
             refusal = _OVERRULES
         if refusal:
@@ -210,7 +210,7 @@ def _doubts(seen: Evidence) -> list[str]:
     return []
 
 
-def _refusal(seen: Evidence, inconsistent: Collection[str]) -> str:
+def why_refused(seen: Evidence, inconsistent: Collection[str]) -> str:
     if seen.outcome.status == "errored":
         return "errored: the grader gave no answer, so there is nothing to expect"
     if not seen.result.request or not seen.new:

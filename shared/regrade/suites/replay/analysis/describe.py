@@ -8,34 +8,58 @@ from regrade.engine.model import Finding
 from regrade.engine.view import Detail
 from regrade.inputs.jsontext import as_text
 from regrade.probes import KINDS
+from regrade.reports.console import printable
+from regrade.suites.replay.analysis.acceptance import why_refused
 from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.analysis.questions import title_of
 from regrade.suites.replay.judge import (
     FEEDBACK_MISMATCH,
     GRADER_EXCEPTION,
+    MISMARKED,
     PARSING_ERROR,
     original_grade,
 )
-from regrade.suites.replay.marking import Marking
+from regrade.suites.replay.marking import is_digest
 from regrade.suites.replay.request import text
 from regrade.suites.replay.wires import Wire
 
-_CURL = 'curl -sS "$ENDPOINT"'
+_CURL = 'curl -sS "${ENDPOINT:?set it first}"'
 _CURL_MUED = (
-    'url="${ENDPOINT%%[?]*}"; base="${url%/}";'
+    ': "${ENDPOINT:?set it first}"; url="${ENDPOINT%%[?]*}"; base="${url%/}";'
     ' curl -sS "${base%/evaluate}/evaluate${ENDPOINT#"$url"}"'
 )
 _BASIS = {"accepted": " (accepted)", "baseline": " (baseline)", "referee": " (referee)"}
+_OPINIONS = {True: "the response is right", False: "the response is wrong", None: "no opinion"}
+_COLUMNS_AND_CONTEXT = ("Response", "Answer", "Was", "Now", "Parameters", "Recorded as", "Reply")
+# The page keeps a request's key for each tick, in a browser's small store.
+_KEY_CHARS = 16
+_LABEL_CHARS = 60
 
 
 def detail(api_mode: str, wire: Wire, seen: Evidence) -> Detail:
     """The fields of one outcome, and a command that repeats its request."""
-    feedback = (_feedback(seen.old), _feedback(seen.new))
     command = ""
     if seen.result.request:
         headers = (f"-H {shlex.quote(f'{name}: {value}')}" for name, value in wire.headers.items())
         body = f"--data-raw {shlex.quote(wire.body(seen.result.request))}"
         command = " ".join([_CURL_MUED if api_mode == "mued" else _CURL, *headers, body])
-    return Detail(_fields(seen), feedback if any(feedback) else None, command, seen.objection)
+    fields, feedback = _fields(seen), _feedback(seen)
+    title, answer = title_of(seen), printable(fields["Answer"], _LABEL_CHARS)
+    featured = [name for name in fields if name not in _COLUMNS_AND_CONTEXT]
+    if not seen.mark_changed and MISMARKED not in seen.outcome.labels:
+        featured = [name for name in featured if name != "The referee"]
+    return Detail(
+        fields,
+        diff=feedback if any(feedback) else None,
+        command=command,
+        featured=featured,
+        diff_featured=any(change.kind == "feedback" for change in seen.other_changes),
+        call=seen.referee if seen.mark_changed else None,
+        request=seen.result.key[:_KEY_CHARS],
+        refusal=_refusal(seen),
+        source_title=title,
+        source_label=f"{title} ({answer})" if title else answer,
+    )
 
 
 def finding_fields(wire: Wire, seen: Evidence, finding: Finding) -> dict[str, Any]:
@@ -71,6 +95,9 @@ def _fields(seen: Evidence) -> dict[str, str]:
         "Now": markings.candidate.in_words() if markings else "no answer",
         "Parameters": seen.param_set,
     }
+    if seen.result.request and not isinstance(response, str):
+        # Otherwise the number 5 and the text "5" would look the same.
+        fields["The response is"] = "JSON, not text"
     if standard and standard.marking.kind == "exception":
         fields["Earlier exception"] = standard.marking.error_text
     if seen.outcome.expected and seen.outcome.expected.probe:
@@ -92,7 +119,7 @@ def _fields(seen: Evidence) -> dict[str, str]:
     if markings.baseline and standard and standard.basis != "baseline":
         fields["The baseline says"] = markings.baseline.in_words()
     if markings.opinion:
-        said = {True: "right", False: "wrong", None: "no opinion"}[markings.opinion.correct]
+        said = _OPINIONS[markings.opinion.correct]
         fields["The referee"] = f"{said}: {markings.opinion.reason}"
     if markings.repeats:
         for name, marks in zip(
@@ -101,12 +128,30 @@ def _fields(seen: Evidence) -> dict[str, str]:
             fields[name] = ", ".join(f"{mark:g}" for mark in marks)
     for change in seen.other_changes:
         if change.kind == "fields":
-            before, after = map(as_text, seen.texts_of(change))
+            before, after = map(_field_text, seen.texts_of(change))
             fields[f"Field {change.signature}"] = f"{before} became {after}"
     if markings.baseline_fault:
         fields["The baseline failed"] = markings.baseline_fault
     return fields
 
 
-def _feedback(marking: Marking | None) -> str:
-    return as_text(marking.feedback) if marking and marking.feedback is not None else ""
+def _field_text(value: Any) -> str:
+    return "nothing" if value is None else f"`{as_text(value)}`"
+
+
+def _feedback(seen: Evidence) -> tuple[str | None, str | None]:
+    """Before and now: empty where the grader gave none, and None where it is not known."""
+    standard, before, now = seen.standard, None, None
+    if standard and not is_digest(standard.marking.feedback):
+        stored = standard.marking.feedback
+        if stored is not None or standard.is_whole or standard.marking.kind == "exception":
+            before = as_text(stored or "")
+    if seen.new:
+        now = as_text(seen.new.feedback or "")
+    return before, now
+
+
+def _refusal(seen: Evidence) -> str:
+    if seen.objection and all("," in record_id for record_id in seen.outcome.ids):
+        return "only --ids overrules the referee, and it cannot name an id that holds a comma"
+    return why_refused(seen, ())

@@ -1,0 +1,114 @@
+// Gives each cause its examples and its control, and counts the causes that are decided.
+import { acceptedAsGroup } from "./command.js";
+import { canAcceptGroup, countTicked, decide, decisions, isWhole, verdictOn } from "./decisions.js";
+import { columns, countRecords, groups, run } from "./rows.js";
+import { rowTable } from "./table.js";
+import { button, byId, counted, make, number } from "./text.js";
+
+const EXAMPLES = 3;
+const OTHER_EXAMPLES = 1;
+const CANDIDATES = 200;
+
+const cardOf = (group) => byId(`group-${group.id}`);
+
+export function startCauses() {
+  for (const group of groups.values()) {
+    const card = cardOf(group);
+    if (group.rows.length)
+      card.querySelector(".examples").replaceChildren(rowTable(examples(group)));
+    card.querySelector(".facts").append(probeWords(group));
+    if (run.acceptCommand) card.querySelector(".control").append(...controls(group));
+  }
+  const fixes = [...groups.values()].filter((group) => cardOf(group).closest("#right"));
+  if (fixes.length > 1 && run.acceptCommand) {
+    const acceptAll = () =>
+      decide(
+        fixes.filter((group) => verdictOn(group) !== "bug"),
+        "accept",
+      );
+    byId("right")
+      .querySelector(".heading")
+      .append(button("", `Accept all ${fixes.length}`, acceptAll));
+  }
+}
+
+/** Those that most need a person, that most students sent, and that differ from each other. */
+function examples(group) {
+  const urgency = (row) => ({ wrong: 0, right: 2 })[row.call] ?? 1;
+  const isProbe = (row) => row.labels.includes("probe");
+  const pool = group.rows
+    .toSorted(
+      (a, b) => urgency(a) - urgency(b) || isProbe(a) - isProbe(b) || b.ids.length - a.ids.length,
+    )
+    .slice(0, CANDIDATES);
+  const chosen = [];
+  while (pool.length && chosen.length < (group.isCause ? EXAMPLES : OTHER_EXAMPLES)) {
+    const isNew = (row) => chosen.every((each) => !alike(each, row));
+    const place = pool.findIndex((row) => urgency(row) === urgency(pool[0]) && isNew(row));
+    chosen.push(...pool.splice(Math.max(place, 0), 1));
+  }
+  return chosen;
+}
+
+function alike(a, b) {
+  return a.source === b.source || a.fields[columns[0]] === b.fields[columns[0]];
+}
+
+function probeWords(group) {
+  const probes = countRecords(group.rows.filter((row) => row.labels.includes("probe")));
+  if (!probes || !isWhole(group)) return "";
+  const words =
+    probes === group.records ? "only probes found this" : `${number(probes)} of them probes`;
+  return make("span", "chip label", words);
+}
+
+function controls(group) {
+  const control = (label, verdict) => {
+    const choose = () => decide([group], verdictOn(group) === verdict ? "" : verdict);
+    const node = button("choice", label, choose);
+    node.dataset.verdictOnGroup = verdict;
+    return node;
+  };
+  const bug = control("Bug", "bug");
+  return canAcceptGroup(group) ? [control("Accept", "accept"), bug] : [bug];
+}
+
+export function showVerdicts() {
+  if (!run.acceptCommand || !groups.size) return;
+  for (const group of groups.values()) {
+    const card = cardOf(group);
+    const verdict = verdictOn(group);
+    card.dataset.decided = verdict;
+    for (const control of card.querySelectorAll(".choice")) {
+      control.ariaPressed = String(control.dataset.verdictOnGroup === verdict);
+    }
+    card.querySelector(".state").textContent = stateOf(group, verdict);
+  }
+  byId("progress").textContent = progress();
+}
+
+function stateOf(group, verdict) {
+  if (group.runWide) return verdict === "accept" ? "Accepted for the whole run." : "";
+  const ticked = countTicked(group);
+  if (acceptedAsGroup(group) && !isWhole(group)) {
+    return `Accepted, with ${counted(group.records - countRecords(group.rows), "record")} that the page has no room for.`;
+  }
+  if (ticked === group.requests.size && isWhole(group)) return "";
+  if (ticked)
+    return `Only the ticked requests will be accepted: ${number(ticked)} of the ${number(group.requests.size)} listed.`;
+  if (!verdict && [...group.requests].some((request) => request.calledWrong)) {
+    return "To overrule the referee, tick each request.";
+  }
+  return "";
+}
+
+export function undecidedCauses() {
+  return [...groups.values()].filter((group) => group.isCause && !verdictOn(group));
+}
+
+function progress() {
+  const total = run.groups.filter((group) => group.isCause).length;
+  if (!total)
+    return decisions.ticked.size ? `${counted(decisions.ticked.size, "request")} ticked` : "";
+  return `${number(total - undecidedCauses().length)} of ${counted(total, "cause")} decided`;
+}

@@ -1,0 +1,94 @@
+// Reads the run: its rows, the requests that they share, and the groups that they fall in.
+import { byId } from "./text.js";
+
+const COLUMNS = 4;
+const STATUS_ORDER = { failed: 0, errored: 1, skipped: 2, passed: 3 };
+const CALL_ORDER = { wrong: 0, right: 2 };
+
+export const run = JSON.parse(byId("run").textContent);
+/** Causes, and groups of changes beyond the mark, by id. */
+export const groups = new Map(
+  run.groups.map((group, place) => [group.id, { ...group, place, rows: [], requests: new Set() }]),
+);
+/** What a tick stands for, by key. In a suite that accepts nothing, each row is its own. */
+export const requests = new Map();
+export const rows = readRows();
+export const columns = Object.keys(
+  rows.find((row) => Object.keys(row.fields).length)?.fields ?? {},
+).slice(0, COLUMNS);
+
+const sourceNames = new Map(Object.entries(JSON.parse(byId("sources").textContent)));
+export const sourceTitle = (source) => sourceNames.get(source)?.[0] ?? source;
+export const sourceLabel = (source) => sourceNames.get(source)?.[1] ?? source;
+
+export const countRecords = (some) => some.reduce((sum, row) => sum + row.ids.length, 0);
+export const inTrouble = (row) => row.status === "failed" || row.status === "errored";
+export const findingName = (type) => type.replaceAll("*", "");
+
+export const measured = (row) =>
+  Object.entries(row.measurements ?? {})
+    .map(([name, value]) => `${name} ${value}`)
+    .join(", ");
+
+/** The words that say what became of a row. */
+export function chipsOf(row) {
+  const words = [row.status, ...row.labels.map((label) => label.replaceAll("_", " "))];
+  return row.call ? [...words, `${row.call} change`] : words;
+}
+
+function readRows() {
+  const lines = byId("rows").textContent.split("\n").filter(Boolean);
+  const read = lines.map(readRow).sort(inReadingOrder);
+  for (const row of read) {
+    row.request.rows.push(row);
+    row.request.acceptable ||= Boolean(run.acceptCommand) && canBeAccepted(row);
+    row.request.calledWrong ||= row.call === "wrong";
+    for (const group of row.groups) {
+      group.rows.push(row);
+      if (!group.runWide) group.requests.add(row.request);
+    }
+  }
+  return read;
+}
+
+/** Whether naming this row to `regrade accept` accepts its request. */
+export function canBeAccepted(row) {
+  return !row.refusal && row.groups.some((group) => !group.runWide);
+}
+
+/** A line holds the fields of page_rows.py's Row, by position. */
+function readRow(line, place) {
+  const cells = JSON.parse(line);
+  const key = cells[13] || `row ${place}`;
+  if (!requests.has(key)) {
+    requests.set(key, { key, rows: [], acceptable: false, calledWrong: false });
+  }
+  return {
+    ids: cells[0],
+    status: cells[1],
+    source: cells[2],
+    groups: cells[3].map((id) => groups.get(id)).filter(Boolean),
+    labels: cells[4],
+    findings: cells[5],
+    measurements: cells[6],
+    fields: cells[7],
+    diff: cells[8],
+    command: cells[9],
+    featured: cells[10],
+    diffFeatured: cells[11],
+    call: cells[12],
+    request: requests.get(key),
+    refusal: cells[14],
+    searchText: null,
+  };
+}
+
+function inReadingOrder(a, b) {
+  return (
+    STATUS_ORDER[a.status] - STATUS_ORDER[b.status] ||
+    (CALL_ORDER[a.call] ?? 1) - (CALL_ORDER[b.call] ?? 1) ||
+    (a.groups[0]?.place ?? groups.size) - (b.groups[0]?.place ?? groups.size) ||
+    (a.source > b.source) - (a.source < b.source) ||
+    b.ids.length - a.ids.length
+  );
+}

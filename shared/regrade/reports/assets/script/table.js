@@ -1,0 +1,131 @@
+// Rows as a table, with a tick box for each. Causes' examples and the records both use it.
+import { addressOf } from "./address.js";
+import { decisions, tick } from "./decisions.js";
+import { details, diffBlocks } from "./details.js";
+import {
+  chipsOf,
+  columns,
+  countRecords,
+  inTrouble,
+  measured,
+  rows,
+  run,
+  sourceTitle,
+} from "./rows.js";
+import { excerpt, highlight } from "./search.js";
+import { button, counted, link, make, number, prose, visible } from "./text.js";
+
+const MAX_CELL_CHARS = 240;
+const CHIP_TONES = { "wrong change": "failed" };
+
+// Where changes can be accepted, alike records share a row, and their ids mean nothing to a reader.
+const isMerged = Boolean(run.acceptCommand);
+const hasSources = rows.some((row) => sourceTitle(row.source));
+const headings = [isMerged ? "Records" : "Record", ...columns];
+if (hasSources) headings.push(run.sourceName);
+const requestOfBox = new WeakMap();
+
+/** A table of these rows. `corner` heads the tick boxes, and `wanted` is text to mark. */
+export function rowTable(some, { corner = "Tick", wanted = "", opened = false } = {}) {
+  const header = (content) => Object.assign(make("th", "", content), { scope: "col" });
+  const head = make("thead", "", make("tr", "", ...[corner, ...headings, "Outcome"].map(header)));
+  if (isMerged) head.rows[0].cells[1].className = "count";
+  return make("table", "rows stacked", head, ...some.map((row) => rowBody(row, wanted, opened)));
+}
+
+export function showTicks() {
+  for (const box of document.querySelectorAll("input.tick")) {
+    box.checked = decisions.ticked.has(requestOfBox.get(box));
+  }
+}
+
+function shortened(text) {
+  return visible(text.length > MAX_CELL_CHARS ? `${text.slice(0, MAX_CELL_CHARS)}\u2026` : text);
+}
+
+function wideLine(className, content) {
+  const cell = Object.assign(make("td", "", ...content), { colSpan: headings.length + 2 });
+  return make("tr", className, cell);
+}
+
+function rowBody(row, wanted, opened) {
+  const toggle = button("link", "Details", () => setOpen(toggle.ariaExpanded !== "true"));
+  const line = make("tr", "row", make("td", "box", tickBox(row)), ...valueCells(row));
+  line.append(make("td", "outcome", ...chips(row), " ", toggle));
+  const body = make("tbody", "", line);
+  const notes = rowNotes(row);
+  if (notes.length) body.append(wideLine("note", notes));
+  if (wanted && !highlight(body, wanted)) {
+    const [name, text] = excerpt(row, wanted);
+    body.append(wideLine("note", [make("p", "text", make("b", "", `${name}: `), text)]));
+    highlight(body.lastChild, wanted);
+  }
+
+  function setOpen(open) {
+    toggle.ariaExpanded = String(open);
+    body.querySelector(".opened")?.remove();
+    if (open) body.append(wideLine("opened", details(row)));
+    if (open && wanted) highlight(body.lastChild, wanted);
+  }
+  line.onclick = (event) => {
+    const selecting = !getSelection().isCollapsed && line.contains(getSelection().anchorNode);
+    if (!event.target.closest("button, .box") && !selecting) toggle.click();
+  };
+  setOpen(opened);
+  return body;
+}
+
+function tickBox(row) {
+  const box = Object.assign(make("input", "tick"), { type: "checkbox", autocomplete: "off" });
+  const name = isMerged ? (row.fields[columns[0]] ?? "") : row.ids[0];
+  box.ariaLabel = `Tick ${name.slice(0, 60).trim() || "this row"}`;
+  box.checked = decisions.ticked.has(row.request);
+  box.onchange = () => tick([row.request], box.checked);
+  requestOfBox.set(box, row.request);
+  return make("label", "", box);
+}
+
+function valueCells(row) {
+  const cells = [
+    isMerged ? make("td", "count", number(row.ids.length)) : make("td", "text", row.ids[0]),
+  ];
+  for (const name of columns) {
+    const text = row.fields[name];
+    // In other suites, an empty field is one that does not apply.
+    const shown = text || (text === "" && isMerged) ? shortened(text) : [];
+    cells.push(make("td", "value", make("span", "", ...shown)));
+  }
+  if (hasSources) cells.push(make("td", "text quiet", sourceTitle(row.source)));
+  for (const [place, cell] of cells.entries()) cell.dataset.name = headings[place];
+  return cells;
+}
+
+function chips(row) {
+  return chipsOf(row).map((word, place) => {
+    const tone = place ? (CHIP_TONES[word] ?? "label") : word;
+    return make("span", `chip ${tone}`, word);
+  });
+}
+
+/** What is worth knowing of a row before it is opened. */
+function rowNotes(row) {
+  const named = (name, content) => make("p", "text", make("b", "", `${name}: `), ...content);
+  const notes = row.featured.map((name) => {
+    const text = row.fields[name];
+    return named(name, text.length > MAX_CELL_CHARS || !text ? shortened(text) : prose(text));
+  });
+  const message = row.findings[0]?.[1] || measured(row);
+  if (message && (!isMerged || row.status === "skipped" || row.status === "errored")) {
+    notes.push(make("p", "text", ...shortened(message.trim())));
+  }
+  if (row.diffFeatured) notes.push(diffBlocks(row));
+  if (isMerged && inTrouble(row) && row.refusal)
+    notes.push(named("Cannot be accepted", [row.refusal]));
+  const twins = row.request.rows.filter((each) => each !== row);
+  if (twins.length) {
+    const words = `${counted(countRecords(twins), "more record")} in ${counted(twins.length, "other row")}`;
+    const all = link(addressOf({ request: row.request.key }), words);
+    notes.push(make("p", "twins", "The same request, so the same tick: ", all));
+  }
+  return notes;
+}

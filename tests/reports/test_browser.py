@@ -1,0 +1,365 @@
+"""A review from start to finish, in a real browser."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from regrade.engine.model import Outcome, Result
+from regrade.engine.view import Bars, Cell, Detail, Summary, Table
+from regrade.reports import csvtext, page_rows
+from tests.analysis.replaying import FUNCTION, says, submission
+from tests.analysis.stored import finished_run, report_path
+from tests.reports.browsing import chromium, command_of, download, opened, problems_of_access
+from tests.reports.test_page import HOSTILE
+from tests.support.toy import ToySettings, ToySuite
+
+NARROW = {"viewport": {"width": 390, "height": 800}}
+AREA, OTHER_AREA = (str(uuid.UUID(int=0x4040 + n)) for n in range(2))
+LOOK_ALIKES = ["", " ", "yes", " yes", "yes ", "y\u00a0es", "y es", "y  es", "ye\u200bs", 7, "7"]
+HISTORY = [
+    *(submission(f"lost-40{n}", f"w{n}", 1, area=AREA, title="Free fall") for n in range(60)),
+    *(submission(f"crash{n}", f"!{n}", 1, area=AREA, title="Free fall") for n in range(3)),
+    *(submission(f"alike{n}", each, 0, "ok", area="alike") for n, each in enumerate(LOOK_ALIKES)),
+    submission("twin", "w0", 1, area=OTHER_AREA),
+    submission("bug", "3", 0, "2", area="sums"),
+    submission("fix", "1+1", 0, "2", area="sums"),
+    submission("bound", "1", 0, "2", area="bound", grade_params={"criteria": "response <= answer"}),
+    submission("silent", "s", 0, area="words", feedback="Check the sign."),
+    submission("reworded", "warned", 0, area="words", feedback="Check the sign here."),
+    submission("=hostile", HOSTILE, 1, HOSTILE, area=HOSTILE, grade_params={HOSTILE: 1}),
+]
+FAILED = len(HISTORY) - 2
+
+
+def candidate(response, answer, params):
+    if response == "warned":
+        return False, "Check the units here."
+    return says("3", "1+1", "1", *LOOK_ALIKES)(response, answer, params)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def serve(serve):
+    """Playwright keeps an event loop running in this thread, and a server starts its own."""
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda answer: thread.submit(serve, answer).result()
+
+
+@pytest.fixture
+def browse(browser):
+    """Opens the page of a finished command, or the one at a path."""
+    with ExitStack() as stack:
+
+        def open_page(done, **options):
+            path = done if isinstance(done, Path) else done.report["reports"]["report.html"]
+            return stack.enter_context(opened(browser, path, **options))
+
+        yield open_page
+
+
+@pytest.fixture
+def page(replay, browse):
+    return browse(replay(HISTORY, candidate))
+
+
+def card(page, words):
+    return page.locator(".group").filter(has=page.locator("h3", has_text=words)).last
+
+
+def press(cause, name):
+    cause.get_by_role("button", name=name).click()
+
+
+def responses(page, rows=".row"):
+    return page.locator(f"#table {rows} [data-name=Response]").all_text_contents()
+
+
+def ticked(page):
+    return responses(page, ".row:has(:checked)")
+
+
+def box(page, response):
+    return page.locator("#table").get_by_label(f"Tick {response}", exact=True).first
+
+
+def accepted_by(cli, page):
+    """The responses that the page's command accepts."""
+    done = cli(*command_of(page))
+    assert done.code == 0, done
+    entries = cli("accept", *FUNCTION, "list", "--json").json["acceptances"]
+    assert cli("accept", *FUNCTION, "revoke", "--run_id", entries[0]["run"]).code == 0
+    return {entry["request"].split("`")[1] for entry in entries}
+
+
+def test_the_first_screen_says_whether_to_ship_and_the_wrong_change_leads(page):
+    assert page.inner_text("#advice").startswith("Do not ship: the referee calls ")
+    assert "Marks rise for 14 submissions (+14) and fall for 65" in page.inner_text("header")
+    sections = page.locator(".causes").evaluate_all("all => all.map(each => each.id)")
+    assert sections == ["wrong", "undecided", "right", "beyond"]
+    assert "the response is 3 and the answer is 2" in page.inner_text("#wrong")
+    assert "Accept" not in page.locator("#wrong button").all_inner_texts()
+    page.fill("#search", "bound")
+    assert "right change" in page.inner_text("#table .row")
+
+    page.click("#clear")
+    assert f"{FAILED} failed" in page.inner_text(".legend")
+    assert page.inner_text("#count").startswith(f"{FAILED} records in {FAILED} rows")
+    assert "“Free fall” (right) (63)" in page.locator("#source option").all_inner_texts()
+    assert AREA not in page.inner_text("#records") and "Free fall" in page.inner_text("#table")
+    page.locator("#rates a", has_text="63 of 63").click()
+    assert page.inner_text("#count").startswith("63 records")
+    page.click("#next")
+    assert len(responses(page)) == 13
+    assert 0 <= page.locator("#records").bounding_box()["y"] < 200
+    assert page.locator("#table .row").first.bounding_box()["y"] < 400
+
+
+def test_decisions_and_views_survive_back_reload_and_a_new_tab(page):
+    card(page, "now an exception").locator(".facts a").click()
+    assert sorted(responses(page)) == ["!0", "!1", "!2"]
+    box(page, "!1").check()
+    press(card(page, "feedback"), "Bug")
+    address, command = page.url, command_of(page)
+    assert command[-2:] == ["--ids", "crash1"]
+
+    def check(shown):
+        assert (len(responses(shown)), ticked(shown), command_of(shown)) == (3, ["!1"], command)
+        assert "now an exception" in shown.inner_text("#cause option:checked")
+        assert shown.locator("[aria-pressed=true]").all_inner_texts() == ["Bug"]
+
+    page.goto("about:blank")
+    page.go_back()
+    check(page)
+    page.reload()
+    check(page)
+    page.select_option("#cause", "")
+    page.select_option("#show", "ticked")
+    assert responses(page) == ["!1"]
+    page.go_back()
+    page.wait_for_function("() => document.querySelector('#show').value === 'trouble'")
+    page.go_back()
+    page.wait_for_function("() => document.querySelector('#cause').value")
+    check(page)
+    tab = page.context.new_page()
+    tab.goto(address)
+    check(tab)
+    box(tab, "!2").check()
+    page.wait_for_function("() => document.querySelectorAll('#table .tick:checked').length === 2")
+
+
+def test_what_is_ticked_is_exactly_what_is_accepted(page, cli):
+    crashes = card(page, "now an exception")
+    press(crashes, "Accept")
+    assert page.inner_text("#progress").startswith("1 of ")
+    assert "--group" in command_of(page)
+    assert accepted_by(cli, page) == {"!0", "!1", "!2"}
+    crashes.get_by_label("Tick !1").uncheck()
+    assert "2 of the 3" in crashes.inner_text()
+    assert accepted_by(cli, page) == {"!0", "!2"}
+
+    page.click("#forget")
+    crashes.locator(".facts a").click()
+    page.fill("#search", "!2")
+    page.check("#tick-all")
+    assert accepted_by(cli, page) == {"!2"}
+
+    page.click("#forget")
+    page.click("#clear")
+    page.fill("#search", "twin")
+    box(page, "w0").check()
+    page.click("#table .twins a")
+    assert ticked(page) == ["w0", "w0"]
+    assert "1 request, in 2 records" in page.inner_text("#outcome")
+    assert cli(*command_of(page), "--json").json["submissions"] == 2
+
+
+def test_no_bulk_tick_takes_a_bug_and_ticked_csv_serves_odd_ids_and_exclusions(page, cli):
+    press(card(page, "now an exception"), "Bug")
+    page.check("#tick-all")
+    assert "that the referee calls wrong" in page.inner_text("#held")
+    accepted = accepted_by(cli, page)
+    assert {"w0", "w59", "1+1"} <= accepted and not {"3", "!0", "!1", "!2", "s"} & accepted
+
+    page.click("#forget")
+    for response in ("3", "w1"):
+        page.fill("#search", {"3": "bug", "w1": "lost-401"}[response])
+        box(page, response).check()
+    page.fill("#search", "ONERROR")
+    page.locator("#table .tick").check()
+    page.click("#table .row button")
+    assert page.locator("#table .opened pre").first.text_content() == HOSTILE
+    assert page.locator("img").count() == 0
+    assert "export ENDPOINT=URL" in page.inner_text("#table .command")
+    assert "overrules the referee on 1 request" in page.inner_text("#outcome")
+    assert page.is_visible("#needs-csv")
+    rows = download(page)
+    assert {row["submission_id"] for row in rows} == {"bug", "lost-401", csvtext.inert("=hostile")}
+    assert len(accepted_by(cli, page)) == 3
+    assert "Added 3 ids" in cli(*page.inner_text("#exclude").split()[1:]).out
+
+
+def test_search_covers_what_is_shown_and_marks_it(page):
+    page.fill("#search", "40")
+    assert responses(page) == ["w40"]
+    assert page.locator("#table mark").all_inner_texts() == ["40"]
+    page.fill("#search", "was correct")
+    assert page.inner_text("#count").startswith("62 records")
+    assert page.locator("#table mark").first.inner_text() == "was correct"
+    group = card(page, "now an exception").get_attribute("id").removeprefix("group-")
+    page.fill("#search", group)
+    assert page.locator("#table mark").all_inner_texts() == [group] * 3
+    page.fill("#search", "units")
+    assert (page.inner_text("#table del"), page.inner_text("#table ins mark")) == ("sign", "units")
+
+
+def test_different_rows_never_look_the_same(page):
+    page.select_option("#source", "alike")
+    looks = page.locator("#table tbody").evaluate_all(
+        """all => all.map(body => {
+            for (const each of body.querySelectorAll(".unseen"))
+                each.replaceWith(getComputedStyle(each, "::before").content);
+            return body.innerText.replace(/\\s+/g, " ");
+        })"""
+    )
+    assert len(set(looks)) == len(LOOK_ALIKES)
+    assert all(mark in "".join(looks) for mark in ("(blank)", "U+00A0", "U+200B", "\u2423"))
+    gone = card(page, "disappeared").locator(".diff pre")
+    assert gone.all_inner_texts() == ["Check the sign.", "(none)"]
+
+
+def test_a_review_needs_only_a_keyboard(page):
+    def tab_to(selector):
+        for _ in range(400):
+            page.keyboard.press("Tab")
+            if page.evaluate("wanted => document.activeElement.matches(wanted)", selector):
+                return
+        pytest.fail(f"Tab never reached {selector}")
+
+    page.evaluate("addEventListener('keydown', event => window.dead ||= event.defaultPrevented)")
+    tab_to("#wrong .choice")
+    page.keyboard.press("Enter")
+    tab_to("#undecided .tick")
+    page.keyboard.press("Space")
+    tab_to(".row button")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Control+c")
+    assert page.locator(".opened").count() == 1
+    page.focus("nav a.end")
+    page.keyboard.press("Enter")
+    tab_to("#apply button")
+    assert command_of(page) and "A bug to mend" in page.inner_text("#outcome")
+    assert not page.evaluate("window.dead")
+
+
+def test_every_cause_shows_at_390_px_in_the_dark_with_no_inner_scrolling(replay, browse):
+    def raising(response, answer, params):
+        raise ValueError(f"Fault of kind {response * 3}")
+
+    done = replay([submission(each, each, 1) for each in "abcdefghijklmnopqrs"], raising)
+    page = browse(done, color_scheme="dark", **NARROW)
+    assert page.inner_text("#progress") == "0 of 19 causes decided"
+    assert page.locator(".group:visible").count() == 19
+    page.locator(".row button").first.click()
+    page.locator(".choice").first.click()
+    overflowing = page.locator("body *:not(th, th *, select, input, .unseen)").evaluate_all(
+        """all => all.filter(each => each.getBoundingClientRect().right > 390
+            || getComputedStyle(each).overflowY !== "visible"
+                && each.scrollHeight > each.clientHeight
+        ).map(each => each.outerHTML.slice(0, 80))"""
+    )
+    assert overflowing == []
+    assert page.locator("[data-name=Was]").first.is_visible()
+    assert problems_of_access(page) == []
+
+
+def test_green_and_stopped_pages_say_how_much_they_show(replay, browse):
+    rows = [submission(f"s{n}", f"r{n}", 1, area=f"a{n % 4}") for n in range(400)]
+    all_right = says(*(row["response"] for row in rows))
+    page = browse(replay(rows[:40], all_right))
+    assert page.inner_text("#advice") == "Ready to ship: no mark changed in what was checked."
+    assert "rules out any change of mark in the 40 submissions" in page.inner_text("#notes")
+    assert problems_of_access(page) == []
+
+    page = browse(replay(rows, all_right, "--sampling", "coverage", "--sql_limit", "3"))
+    assert "sets no bound on the rest" in page.inner_text("#notes")
+    assert "Untested: 1 of 4 response areas" in page.inner_text("#notes")
+
+    nearly = says(*(row["response"] for row in rows if not row["response"].endswith("0")))
+    stopped = replay(rows, nearly, "--max_error_threshold", "5", "--max_concurrency", "1")
+    page, data = browse(stopped), stopped.report
+    checked = data["passed"] + data["failed"]
+    assert checked < 300
+    assert page.inner_text("#rate").startswith(f"Checked {checked} of 400; {data['failed']} of")
+    assert f"({100 * data['failed'] // checked}" in page.inner_text("#rate")
+    assert page.locator("#trend small").last.inner_text() == str(100 * data["passed"] // checked)
+    assert page.locator("#trend i.partial").count() == 1
+
+
+def test_a_cause_that_the_page_has_no_room_for_is_accepted_whole_or_by_its_ticks(
+    replay, browse, cli, monkeypatch
+):
+    monkeypatch.setattr(page_rows, "TROUBLE_ROOM", (120, 10**6))
+    page = browse(replay([submission(f"s{n}", f"r{n}", 1) for n in range(130)], says()))
+    page.check("#tick-all")
+    download(page)
+    assert command_of(page)[-2:] == ["--from_csv", "ticked.csv"]
+    assert len(accepted_by(cli, page)) == 120
+    press(page.locator(".group"), "Accept")
+    assert "10 records that the page has no room for" in page.inner_text(".state")
+    assert len(accepted_by(cli, page)) == 130
+
+
+def test_a_record_with_no_verdict_can_be_ticked_but_is_never_said_to_be_accepted(replay, browse):
+    page = browse(replay([submission("x", "x", 1)], answer=lambda _: (200, {"result": {}})))
+    assert page.locator(".choice").all_inner_texts() == ["Bug"]
+    page.check("#tick-all")
+    assert command_of(page) == [] and "Ticked, but not accepted" in page.inner_text("#outcome")
+
+
+def test_any_suite_gets_its_panels_and_details_and_no_green_without_a_verdict(monkeypatch, browse):
+    summary = Summary(
+        [HOSTILE],
+        [
+            Table(HOSTILE, ["Service", HOSTILE], [[HOSTILE, Cell("yes", "passed")]]),
+            Bars("Scores", [(HOSTILE, 12.5), *((str(n), 0) for n in range(30))], "%"),
+            Bars("Empty", []),
+        ],
+        unchecked="A test file is missing.",
+    )
+    monkeypatch.setattr(ToySuite, "summarise", lambda *_: summary)
+    detail = Detail({"Prompt": "Say hello"}, ("a\nb\n", "a\nb"))
+    monkeypatch.setattr(ToySuite, "describe", lambda *_: detail)
+    kept = Outcome("passed", measurements={"score": 0.5}, id="item-1", source="model")
+    view = finished_run(ToySuite(ToySettings()), [Result([kept], request="p", reply="r")])
+    page = browse(report_path(view, "report.html"), **NARROW)
+    assert page.inner_text("#verdict") == "NO VERDICT"
+    assert page.locator(".panel td").all_text_contents() == [HOSTILE, "yes"]
+    assert "12.5%" in page.locator(".panel").nth(1).inner_text()
+    page.get_by_role("button", name="Show all 31").click()
+    assert page.locator(".panel .bar:visible").count() == 31
+    page.fill("#search", "item")
+    page.click(".row [data-name=Prompt]")
+    assert page.inner_text(".row").split() == [
+        "item-1",
+        "Say",
+        "hello",
+        "model",
+        "passed",
+        "Details",
+    ]
+    assert page.inner_text(".note") == "score 0.5"
+    assert page.get_attribute("del .unseen", "data-signs") == "\u21b5"
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    painted = page.locator("body *").evaluate_all(
+        "all => all.map(each => getComputedStyle(each).backgroundColor)"
+    )
+    assert "rgb(23, 120, 74)" not in painted
+    assert problems_of_access(page) == []
