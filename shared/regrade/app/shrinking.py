@@ -96,9 +96,9 @@ def shrink(
     The versions are the run's own. For a run made over HTTP, name both endpoints again, or give
     what `blame` needs.
     """
+    given, workspace = ranges.checked_flags(flags, ENDPOINT_KEYWORDS), Workspace()
     if not (listed(group) or listed(ids)):
         raise UsageError("say what to shrink with --group or --ids")
-    given, workspace = ranges.checked_flags(flags, ENDPOINT_KEYWORDS), Workspace()
     view = ranges.changed_run(workspace, run_id, eval_function_name)
     examples = _examples(view, group, ids)
     if output and len(examples) > 1:
