@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from regrade.app import running
@@ -26,7 +26,6 @@ from regrade.suites.replay.wires import wire_for
 from regrade.suites.replay.wires.settings import WireSettings
 from tests.replay.conftest import distinct, write_history
 
-SCALE = 1
 WORDS = ["result", "is_correct", "error", "message", "detail", "title", "awardedPoints", "code"]
 WORDS += ["feedback", "mark", "body", "grade", "fields", "$ref", "$response", "\ud83d", "{", ""]
 TEXT = st.sampled_from(WORDS) | st.text(max_size=3)
@@ -57,7 +56,7 @@ def damaged(draw, value):
 
 
 @pytest.mark.parametrize("name", WIRES)
-@settings(max_examples=100 * SCALE)
+@settings(max_examples=100)
 @given(data=st.data())
 def test_any_reply_is_a_marking_that_can_be_judged_and_stored_or_no_answer(name, data):
     flags, sound = WIRES[name]
@@ -66,7 +65,7 @@ def test_any_reply_is_a_marking_that_can_be_judged_and_stored_or_no_answer(name,
     status = data.draw(st.sampled_from([status, status, 200, 422, 404]))
     body = json.dumps(data.draw(damaged(value))).encode()
     try:
-        marking = wire.marking(response(status, body))
+        marking = wire.marking(Response(status, body, {}, 1.0))
     except TargetError:
         return
     if marking.kind == "verdict":
@@ -75,29 +74,26 @@ def test_any_reply_is_a_marking_that_can_be_judged_and_stored_or_no_answer(name,
     outcome = judge(Expected(1.0, "Good."), Markings(marking))
     assert outcome.status == judge(Expected(1.0, "Good."), Markings(stored)).status
     assert (outcome.status == "passed") == (marking.points == 1)
-    if marking.kind != "malformed":
+    # NaN and Infinity are stored as null, so a reply that holds one is not accepted whole.
+    if marking.kind != "malformed" and stored == marking:
         accepted = Expected(accepted=Accepted.of(stored).without_words())
         assert judge(accepted, Markings(marking), ["feedback", "fields"]).status == "passed"
 
 
-def response(status, body):
-    return Response(status=status, body=body, headers={}, ms=1.0)
-
-
-@settings(max_examples=60 * SCALE)
 @given(damaged(TEMPLATE))
 def test_any_wire_table_makes_json_or_is_refused(table):
-    if isinstance(table, dict):
+    # TOML cannot hold half a character.
+    if isinstance(table, dict) and "\\ud83d" not in json.dumps(table):
         with suppress(UsageError):
             wire = wire_for(WireSettings(eval_function_name="f", wire=table))
-            assert 'a\\"b' in wire.body(Request.of('a"b', "x", {})).encode().decode()
+            assert 'a\\"b' in wire.body(Request.of('a"b', "x", {}))
 
 
 LINE = {"function": "f", "key": "k", "format_version": 1}
 LINE["expects"] = {"grade": 0, "error": {"message": "No."}, "fields": {"tags": "x"}}
 
 
-@settings(max_examples=100 * SCALE)
+@settings(max_examples=100)
 @given(damaged(LINE), st.integers(0, 400))
 def test_any_line_of_acceptances_is_in_force_or_refused(line, kept):
     text = json.dumps(line)[: kept or None]
@@ -110,7 +106,6 @@ def test_any_line_of_acceptances_is_in_force_or_refused(line, kept):
             assert judge(Expected(accepted=accepted), Markings(accepted.marking)).status == "passed"
 
 
-NOT_FLAGS = ("cloud", "grader", "baseline_ref")
 KEYS = [*ReplaySettings.__struct_fields__, *ReplayFlags.__struct_fields__]
 KEYS += ["endpoint", "baseline_endpoint", "header", "headers", "report_dir", "replay", "models"]
 ATOMS = ["true", "-1", "0", "2", "0.5", "nan", "inf", "1e400", "9" * 30, "2026-01-01", "07:00:00"]
@@ -122,8 +117,11 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=200 * SCALE)
+@settings(max_examples=200)
 @given(st.sampled_from(KEYS), VALUES)
+@example("rerun", "true")
+@example("header", "2")
+@example("report_dir", '"\\u0000"')
 def test_any_settings_file_is_obeyed_or_refused(key, value):
     usual = {"eval_function_name": '"f"', "endpoint": '"http://127.0.0.1:9"'}
     usual["from_file"] = f'"{write_history(distinct(1))}"'
@@ -143,7 +141,6 @@ def test_any_settings_file_is_obeyed_or_refused(key, value):
 SCHEMAS = {"components": {"schemas": {"A": {"items": {"$ref": "#/components/schemas/B"}}, "B": {}}}}
 
 
-@settings(max_examples=60 * SCALE)
 @given(damaged(SCHEMAS))
 def test_any_bundle_gives_its_schemas_or_is_refused(bundle):
     with suppress(UsageError):
@@ -151,7 +148,6 @@ def test_any_bundle_gives_its_schemas_or_is_refused(bundle):
         assert "A" in openapi.reachable(components, ["A"], "bundle")
 
 
-@settings(max_examples=60 * SCALE)
 @given(JSON)
 def test_json_keeps_its_meaning_when_it_keeps_its_spelling(value):
     text = json.dumps(value)

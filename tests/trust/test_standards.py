@@ -181,3 +181,10 @@ def test_acceptances_are_not_dropped_in_silence_with_their_settings_file(run, gr
     with pytest.raises(regrade.UsageError, match=r"accepted\.jsonl .* no regrade\.toml"):
         run(rows)
     assert json.loads(Path("accepted.jsonl").read_text())["function"] == "f"
+
+
+def test_a_run_of_nothing_but_500s_fails_though_history_has_only_exceptions(run, grader):
+    raw = {"error": {"message": "Unbalanced bracket"}}
+    rows = [submission(n, f"(x{n}", grade=0, raw_response=raw) for n in range(5)]
+    grader.answer = lambda _: (500, {"error": {"message": "Internal server error"}})
+    assert run(rows).failed == 5

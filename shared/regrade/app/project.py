@@ -57,6 +57,8 @@ class Project:
         """A path, or a list of them, from the file's own folder."""
         if isinstance(value, list):
             return [self.path(each) for each in value]
+        if isinstance(value, str) and "\0" in value:
+            raise UsageError(f"{FILE_NAME}: a path cannot hold a NUL character")
         if self.folder and isinstance(value, str) and value.strip() and not value.startswith("~"):
             return str(self.folder / value)
         return value

@@ -1,6 +1,6 @@
 """The servers that a suite talks to, and where the user names each one and its secrets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,4 +74,6 @@ def _lines(headers: Any) -> list[str]:
         return [headers]
     if isinstance(headers, Mapping):
         return [f"{name}: {value}" for name, value in headers.items()]
+    if not isinstance(headers, Iterable):
+        raise UsageError("header: expected 'Name: value' on one line")
     return [str(line) for line in headers]

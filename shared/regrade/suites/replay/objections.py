@@ -22,8 +22,12 @@ class Submissions(NamedTuple):
     @classmethod
     def of(cls, view: RunView, analysis: Analysis) -> "Submissions":
         tally, probes = view.conclusion.tally, analysis.probes.outcomes
+        # A ready sample may have been cut down since its probes were noted.
+        probe_records = sum(probes.values())
+        if view.conclusion.not_run:
+            probe_records = view.run.notes.get("probe_records", 0)
         return cls(
-            sampled=view.conclusion.sampled - view.run.notes.get("probe_records", 0),
+            sampled=view.conclusion.sampled - probe_records,
             passed=tally.passed - probes.get("passed", 0),
             failed=tally.failed - probes.get("failed", 0),
             skipped=tally.skipped - probes.get("skipped", 0),
@@ -32,9 +36,10 @@ class Submissions(NamedTuple):
 
 def veto(settings: ReplaySettings, view: RunView, analysis: Analysis) -> str:
     """A reason to fail a run that met the threshold, or nothing."""
-    students = Submissions.of(view, analysis)
+    students, totals = Submissions.of(view, analysis), view.conclusion
     judged = students.sampled - students.skipped
-    if judged and not gate.meets(students.passed, judged, settings.pass_threshold):
+    all_meet = gate.meets(totals.tally.passed, totals.denominator, settings.pass_threshold)
+    if all_meet and judged and not gate.meets(students.passed, judged, settings.pass_threshold):
         # Probes that pass must not carry students' failures over the threshold.
         threshold = gate.percent(settings.pass_threshold)
         return f"Without the probes, the pass rate is below the threshold of {threshold}."
@@ -68,7 +73,9 @@ def unchecked(settings: ReplaySettings, view: RunView, analysis: Analysis) -> st
         why = ""
     return (
         why
-        or excuses.too_many_probes(tally, notes.get("probe_records", 0), settings.max_excused)
+        or excuses.too_many_probes(
+            tally, view.conclusion.sampled - submissions, settings.max_excused
+        )
         or _too_little_evidence(settings, analysis)
     )
 
