@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from regrade.suites.replay import referees, sample
 from tests.analysis.replaying import FUNCTION, says, submission
 from tests.support.graders import following
 
@@ -46,6 +47,14 @@ def test_only_an_id_accepts_what_the_referee_calls_wrong(replay, cli):
     assert accepted("--refereed") == 1
     assert accepted("--group", *groups, *first) == accepted("--from_csv", "all.csv") == 2
     assert accepted("--ids", "bug") == 3
+
+
+def test_a_large_sample_has_every_change_refereed_but_not_every_pass(replay, monkeypatch):
+    monkeypatch.setattr(sample, "SMALL_SAMPLE", 2)
+    monkeypatch.setattr(referees, "SPARE_SHARE", -1)
+    report = replay(ROWS, UPGRADED).report
+    assert report["referee"] == {"wrong": 1, "undecided": 1, "right": 1}
+    assert (report["mismarked"], report["partly_refereed"]) == ([], True)
 
 
 def test_a_users_referee_serves_another_subject(replay):

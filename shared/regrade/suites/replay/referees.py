@@ -1,6 +1,7 @@
 """The referee that a run names: the bundled one, a user's function, an installed one, or none."""
 
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,11 @@ from regrade.suites.replay.request import Request
 ENTRY_POINTS = "regrade.referees"
 BUNDLED, NONE = "math", "none"
 MAX_REASON_CHARS = 500
+# An opinion takes many times the CPU of a replay. So in a larger sample than this, requests whose
+# mark is unchanged get only a share of the run's time.
+SMALL_SAMPLE, SPARE_SHARE = 2_000, 0.02
+IN_SMALL_SAMPLE = "refereed"
+"""The facet that says so of a job."""
 
 log = logging.getLogger("regrade")
 
@@ -24,12 +30,22 @@ class Referee:
         self._spec, self._seconds = spec, seconds
         self._function: Callable[..., Any] | None = None
         self._failed = False
+        self._began, self._seconds_spent = time.monotonic(), 0.0
         if spec.startswith(python.PREFIX):
             self._function = python.load_named(spec, folder, "referee")
         elif spec not in (BUNDLED, NONE):
             self._function = plugins.find(ENTRY_POINTS, spec, {}, "referee")
         if self._function is not None and not callable(self._function):
             raise UsageError(f"referee: {spec} is not a function")
+
+    async def opinion_if_time_allows(self, request: Request) -> Opinion | None:
+        """Beside a grader that is far slower than the referee, time always does."""
+        now = time.monotonic()
+        if self._seconds_spent > SPARE_SHARE * (now - self._began):
+            return None
+        said = await self.opinion(request)
+        self._seconds_spent += time.monotonic() - now
+        return said
 
     async def opinion(self, request: Request) -> Opinion | None:
         """None only where the run has no referee."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -21,7 +22,7 @@ from regrade.suites.replay.aspects import Aspect
 from regrade.suites.replay.expected import LATENCY_KEY, Accepted, Expected
 from regrade.suites.replay.graders.choosing import BASELINE, diff, has_baseline
 from regrade.suites.replay.judge import NO_STANDARD_REASON
-from regrade.suites.replay.referees import Referee
+from regrade.suites.replay.referees import IN_SMALL_SAMPLE, SMALL_SAMPLE, Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions
@@ -43,8 +44,9 @@ def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
     if not has_baseline(settings, sampling.access):
         made = _needing_no_baseline(settings, sampling, made)
     count = 0
-    for job in _with_standards(settings, sampling, made):
-        for each in _one_for_each_record(job) if settings.no_dedupe else [job]:
+    for job in _noting_if_few(sampling, _with_standards(settings, sampling, made)):
+        sent = _one_for_each_record(job) if settings.no_dedupe else [job]
+        for each in sent:
             count += 1
             yield each
     if settings.noisy:
@@ -133,6 +135,14 @@ def _with_standards(
     if questions:
         sampling.notes["probed_questions"] = len(questions)
         sampling.notes.update(probe_records=probes, probes_without_standard=left_out)
+
+
+def _noting_if_few(sampling: Sampling, made: Iterator[ReplayJob]) -> Iterator[ReplayJob]:
+    first = list(islice(made, SMALL_SAMPLE + 1))
+    if len(first) > SMALL_SAMPLE:
+        sampling.notes["partly_refereed"] = True
+        return chain(first, made)
+    return (replace(job, facets=job.facets | {IN_SMALL_SAMPLE: ""}) for job in first)
 
 
 def _has_own_standard(expected: Expected) -> bool:

@@ -92,6 +92,7 @@ def _data(settings: ReplaySettings, view: RunView, analysis: Analysis) -> dict[s
         "submissions": objections.Submissions.of(view, analysis)._asdict(),
         "probes": analysis.probes.outcomes,
         "referee": analysis.opinions.calls,
+        "partly_refereed": notes.get("partly_refereed", False),
         "beyond_the_mark": analysis.beyond.records,
         "noisy_fields": analysis.beyond.noisy_fields,
         **msgspec.to_builtins(found),

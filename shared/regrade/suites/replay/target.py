@@ -13,7 +13,7 @@ from regrade.suites.replay.graders.base import Grader, GraderReply
 from regrade.suites.replay.graders.choosing import BASELINE, Graders
 from regrade.suites.replay.judge import judge
 from regrade.suites.replay.marking import Marking, Markings
-from regrade.suites.replay.referees import Referee
+from regrade.suites.replay.referees import IN_SMALL_SAMPLE, Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.standard import compare, standard_for
@@ -42,11 +42,19 @@ class ReplayTarget:
             if first.ms is not None and second.ms is not None:
                 other_ms = {BASELINE.name: round(second.ms, 2)}
                 markings.slowed = aspects.slowed(first.ms, second.ms)
-        markings.opinion = await self._referee.opinion(job.request)
+        # The opinion may be a probe's standard, so it comes before any comparison.
+        always_refereed = IN_SMALL_SAMPLE in job.facets or job.records[0].expected.probe
+        if always_refereed:
+            markings.opinion = await self._referee.opinion(job.request)
+        mark_changed, fields = _differences(job, markings)
+        if mark_changed and not always_refereed:
+            markings.opinion = await self._referee.opinion(job.request)
+        elif not always_refereed:
+            markings.opinion = await self._referee.opinion_if_time_allows(job.request)
         if self._settings.noisy:
             await self._repeat(job.request, markings)
         elif not self._settings.no_recheck:
-            await self._recheck(job, markings)
+            await self._recheck(job.request, markings, mark_changed, fields)
         return Reply(markings, first.ms, other_ms, first.facets, keep=markings.slowed)
 
     def judge(self, job: ReplayJob, record: Record[Expected], reply: Markings) -> Outcome:
@@ -62,25 +70,19 @@ class ReplayTarget:
         finally:
             asking_baseline.cancel()
 
-    async def _recheck(self, job: ReplayJob, markings: Markings) -> None:
+    async def _recheck(
+        self, request: Request, markings: Markings, mark_changed: bool, fields: set[str]
+    ) -> None:
         """Ask the candidate again, to tell a change from a grader that disagrees with itself."""
         if markings.candidate.kind == "malformed":
             return
-        mark_changed, fields = False, set()
-        for record in job.records:
-            standard = standard_for(record.expected, markings)
-            if standard and compare(standard, markings.candidate) == "changed":
-                mark_changed = True
-            elif standard:
-                old, new = standard.marking, markings.candidate
-                fields.update(aspects.differing_fields(old, new, standard.is_whole))
         if mark_changed or any(map(self._may_be_noise, fields)):
             self._field_rechecks.update(fields)
-            again = await _reply_or_fault(self._candidate, job.request)
+            again = await _reply_or_fault(self._candidate, request)
             if not isinstance(again, str):
                 markings.again = again.marking
                 if again.marking.agrees_with(markings.candidate):
-                    noise = await self._noise_in(job.request, markings, again.marking)
+                    noise = await self._noise_in(request, markings, again.marking)
                     self._noisy_fields.update(noise)
         markings.noise = sorted(self._noisy_fields.intersection(markings.candidate.fields))
 
@@ -125,6 +127,19 @@ class ReplayTarget:
                 markings.candidate, markings.again = marking, first
                 return
         markings.repeats = (_marks(candidate), _marks(baseline))
+
+
+def _differences(job: ReplayJob, markings: Markings) -> tuple[bool, set[str]]:
+    """Whether any record's mark changed, and the fields that differ for the others."""
+    mark_changed, fields = False, set()
+    for record in job.records:
+        standard = standard_for(record.expected, markings)
+        if standard and compare(standard, markings.candidate) == "changed":
+            mark_changed = True
+        elif standard:
+            old, new = standard.marking, markings.candidate
+            fields.update(aspects.differing_fields(old, new, standard.is_whole))
+    return mark_changed, fields
 
 
 async def _reply_or_fault(grader: Grader, request: Request) -> GraderReply | str:
