@@ -5,12 +5,15 @@ import inspect
 import re
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import msgspec
 import pytest
 
 import regrade
+from tests.blame.conftest import accepting
+from tests.graders.conftest import SPEC, Repo
 from tests.product.test_docs import blocks
 from tests.support.graders import following
 from tests.support.needs import ROOT
@@ -41,6 +44,14 @@ def use_every_function(api, replay, grader, world):
     assert api.onehop_template(url).edges == 1
     Path("grader.py").write_text("def grade(response, answer, params):\n    return True\n")
     api.init(grader="python:grader.py:grade", eval_function_name="f")
+    repo = Repo(Path("checkout").absolute())
+    base, culprit = repo.commit(accepting()), repo.commit(accepting("a b"))
+    with chdir(repo.folder):
+        Path("rows.jsonl").write_text('{"id": "s", "response": "a b", "answer": "x"}')
+        checkout = {"grader": SPEC, "baseline_ref": base, "from_file": "rows.jsonl"}
+        api.run("replay", eval_function_name="f", **checkout)
+        assert api.blame().blame.causes[0].origin.commit == culprit
+        assert api.shrink(ids="s")[0].test.exists()
 
 
 class Noting:
