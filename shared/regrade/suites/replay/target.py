@@ -8,6 +8,7 @@ from regrade.engine.suite import Reply
 from regrade.errors import TargetError
 from regrade.stats.noise import next_ask
 from regrade.suites.replay import aspects
+from regrade.suites.replay.analysis import traits
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.graders.base import Grader, GraderReply
 from regrade.suites.replay.graders.choosing import BASELINE, Graders
@@ -55,7 +56,8 @@ class ReplayTarget:
             await self._repeat(job.request, markings)
         elif not self._settings.no_recheck:
             await self._recheck(job.request, markings, mark_changed, fields)
-        return Reply(markings, first.ms, other_ms, first.facets, keep=markings.slowed)
+        facets = traits.reply_facets(first.marking) | (first.facets or {})
+        return Reply(markings, first.ms, other_ms, facets, keep=markings.slowed)
 
     def judge(self, job: ReplayJob, record: Record[Expected], reply: Markings) -> Outcome:
         return judge(record.expected, reply, self._settings.fail_on)
