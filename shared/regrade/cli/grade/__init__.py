@@ -17,7 +17,7 @@ ACTIONS = {
     "verify": ("verify:verify", "test your own solution in the sandbox, and explain any failure"),
     "clone": ("repositories:clone", "clone every student's repository"),
     "pull": ("repositories:pull", "update each to the tip of its default branch"),
-    "exec": ("repositories:execute", "run a shell command in each"),
+    "exec": ("repositories:execute", "run a shell command in each: no sandbox, up to 60 s"),
     "upload": ("results:upload", "send the scores to Canvas"),
     "rollup": ("results:rollup", "combine the milestones' scores, with late penalties"),
 }
