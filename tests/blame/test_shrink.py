@@ -65,6 +65,17 @@ def test_the_referees_call_keeps_a_bug_from_shrinking_into_a_fix(repo, run):
     assert (shrunk.referee, shrunk.response != shrunk.answer) == ("wrong", True)
 
 
+def test_a_blamed_change_does_not_shrink_into_another_commits(repo, run):
+    base = repo.commit(accepting())
+    repo.commit(accepting("a"))
+    repo.commit(accepting("a", "a+b"))
+    repo.commit(accepting("a", "a+b", "b"))
+    run(rows("a+b+c", "a+b"), baseline_ref=base, referee="none")
+    assert regrade.shrink(ids="s1", output="test_before.py")[0].response in ("a", "b")
+    regrade.blame()
+    assert regrade.shrink(ids="s1")[0].response == "a+b"
+
+
 def test_a_students_text_stays_text_and_calls_are_limited(repo, run):
     text = '"""\'\\\n{0}\u202e\x1b' + " ".join(f"w{n}" for n in range(200))
     repo.commit(accepting())

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,13 +26,15 @@ from regrade.inputs.paths import absolute
 from regrade.suites.replay import referees
 from regrade.suites.replay.analysis import acceptance
 from regrade.suites.replay.blame.history import History
+from regrade.suites.replay.blame.result import Culprit, culprits_of
 from regrade.suites.replay.graders.base import Grader, GraderReply
+from regrade.suites.replay.graders.checkout import DoesNotStart
 from regrade.suites.replay.graders.choosing import BASELINE, CANDIDATE, open_graders
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.shrink import shrinking, writing
-from regrade.suites.replay.shrink.shrinking import Example, Shrinker, Smallest
+from regrade.suites.replay.shrink.shrinking import Example, Shrinker, Smallest, Witness
 from regrade.suites.replay.suite import ReplaySuite
 from regrade.suites.replay.summary import analysis_of
 
@@ -63,6 +65,7 @@ class _Versions(NamedTuple):
     settings: ReplaySettings
     open: Callable[[Http], AbstractAsyncContextManager[tuple[Grader, Grader]]]
     """Gives the baseline and the candidate."""
+    history: History | None = None
 
 
 class _Scrubbed(NamedTuple):
@@ -142,7 +145,7 @@ def _versions(
     elif of_endpoints:
         raise UsageError(f"{min(of_endpoints)}: the versions are already named by their commits")
     history = ranges.history_of(workspace, view, commits, given)
-    return _Versions(history.settings, lambda http: _open_ends(history, http, timed))
+    return _Versions(history.settings, lambda http: _open_ends(history, http, timed), history)
 
 
 def _named_again(view: RunView, given: dict[str, Any]) -> Access:
@@ -179,8 +182,32 @@ async def _shrink_each(
     if settings.referee.startswith(python.PREFIX) and view.run.trigger != "cli":
         settings = replace(settings, referee=referees.NONE)
     referee = referees.Referee(settings.referee, settings.referee_path, settings.timeout)
+    culprits, found = culprits_of(view) or {}, []
     async with Http(settings) as http, versions.open(http) as both:
-        return [await Shrinker(*both, referee).shrink(each) for each in examples]
+        for example in examples:
+            culprit = culprits.get(example.difference.key) if example.difference else None
+            async with _open_witnesses(versions.history, culprit, http) as witnesses:
+                found.append(await Shrinker(*both, referee, witnesses).shrink(example))
+    return found
+
+
+@asynccontextmanager
+async def _open_witnesses(
+    history: History | None, culprit: Culprit | None, http: Http
+) -> AsyncIterator[list[Witness]]:
+    """The blamed commit and the one before it, unless they are the ends, which are asked anyway."""
+    witnesses = []
+    async with AsyncExitStack() as stack:
+        if history and culprit and culprit.origin:
+            for commit, has_change in ((culprit.origin.commit, True), (culprit.before, False)):
+                step = history.step_between_ends(commit)
+                if step is None:
+                    continue
+                # Blame may have started it with the other interpreter.
+                with suppress(DoesNotStart):
+                    grader = await stack.enter_async_context(history.open(step, http))
+                    witnesses.append(Witness(grader, has_change))
+        yield witnesses
 
 
 def _new_path(settings: ReplaySettings, example: Example, output: str | Path | None) -> Path | None:

@@ -69,6 +69,10 @@ class History:
         commit = self.steps[step].commit
         return commit[:7] if commit else "the working tree"
 
+    def step_between_ends(self, commit: str) -> int | None:
+        """The step of a commit that is in the range, and at neither end of it."""
+        return next((n for n in range(1, self.last) if self.steps[n].commit == commit), None)
+
     @asynccontextmanager
     async def open(self, step: int, http: Http, fresh: bool = False) -> AsyncIterator[Grader]:
         """Start a step's grader, or raise `DoesNotStart`. A fresh one uses no cached reply."""

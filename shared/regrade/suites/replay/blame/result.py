@@ -22,6 +22,8 @@ class Culprit(Struct):
     origin: Origin | None = None
     unexplained: str = ""
     """Why no commit can be named."""
+    before: str = ""
+    """The last commit that was seen without the change."""
 
 
 Culprits = dict[str, Culprit]

@@ -92,4 +92,6 @@ class Walk:
                 f"It may instead be one of the {unclear:,} commits before, from {first} on,"
                 " which do not start or crash."
             )
-        return Culprit(self.history.origin(high, caveat))
+        return Culprit(
+            self.history.origin(high, caveat), before=str(self.history.steps[low].commit)
+        )

@@ -1,6 +1,7 @@
 """Shrinks one change of a run, by asking both versions of the grader."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,8 +27,6 @@ from regrade.suites.replay.shrink.reducing import reduce, size
 from regrade.suites.replay.standard import Call, Standard, referee_call
 
 MAX_CALLS = 100
-# A trial asks both versions, and so does the last look at the smallest request.
-_CALLS_TO_GO_ON = 4
 
 
 class Example(NamedTuple):
@@ -37,6 +36,13 @@ class Example(NamedTuple):
     request: Request
     difference: Difference | None
     """None for a slowdown."""
+
+
+class Witness(NamedTuple):
+    """The grader at one side of the commit that a change is blamed on."""
+
+    grader: Grader
+    has_change: bool
 
 
 class Shown(NamedTuple):
@@ -108,15 +114,20 @@ class Shrinker:
     baseline: Grader
     candidate: Grader
     referee: Referee
+    witnesses: Sequence[Witness] = ()
+    """They keep the change from shrinking into a like one of another commit."""
     calls: int = 0
 
     async def shrink(self, example: Example) -> Smallest:
         first = await self._reproduce(example)
 
         async def trial(request: Request) -> bool | None:
-            if self.calls + _CALLS_TO_GO_ON > MAX_CALLS:
+            # A trial may ask every grader, and so does the last look at the smallest request.
+            if self.calls + 2 * (2 + len(self.witnesses)) > MAX_CALLS:
                 return None
-            return await self._like(first, request) is not None
+            with suppress(TargetError):
+                return await self._like(first, request) is not None
+            return False
 
         request, exhausted = await reduce(example.request, trial)
         shown = await self._like(first, request)
@@ -149,20 +160,26 @@ class Shrinker:
         # Or else a bug could shrink into a fix.
         if first.change.is_of_mark and _says(opinion) != _says(first.opinion):
             return None
-        try:
-            new = await self._ask(self.candidate, request)
-            if _outline(request, new.marking) != _outline(first.request, first.new.marking):
-                return None
-            old = await self._ask(self.baseline, request)
-        except TargetError:
+        new = await self._ask(self.candidate, request)
+        if _outline(request, new.marking) != _outline(first.request, first.new.marking):
             return None
+        old = await self._ask(self.baseline, request)
         if _outline(request, old.marking) != _outline(first.request, first.old.marking):
             return None
+        shown = Shown(request, first.change, old, new, opinion)
         if first.change == LATENCY:
-            persists = _added_ms(old, new) > _added_ms(first.old, first.new) / 2
-        else:
-            persists = first.change in [e.change for e in _differences(request, old, new, opinion)]
-        return Shown(request, first.change, old, new, opinion) if persists else None
+            return shown if _added_ms(old, new) > _added_ms(first.old, first.new) / 2 else None
+        for each in _differences(request, old, new, opinion):
+            if each.change == first.change and await self._has_same_culprit(each):
+                return shown
+        return None
+
+    async def _has_same_culprit(self, difference: Difference) -> bool:
+        for grader, has_change in self.witnesses:
+            reply = await self._ask(grader, difference.request)
+            if difference.is_new(reply.marking) != has_change:
+                return False
+        return True
 
     async def _ask_both(self, request: Request) -> tuple[GraderReply, GraderReply]:
         return await self._ask(self.baseline, request), await self._ask(self.candidate, request)
