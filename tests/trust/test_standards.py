@@ -188,3 +188,29 @@ def test_a_run_of_nothing_but_500s_fails_though_history_has_only_exceptions(run,
     rows = [submission(n, f"(x{n}", grade=0, raw_response=raw) for n in range(5)]
     grader.answer = lambda _: (500, {"error": {"message": "Internal server error"}})
     assert run(rows).failed == 5
+
+
+def raised(count, message):
+    raw = {"error": {"message": message}}
+    return [submission(n, f"y{n}", grade=0, raw_response=raw) for n in range(100, 100 + count)]
+
+
+@pytest.mark.parametrize("with_baseline", [False, True])
+def test_a_grader_as_broken_as_the_one_in_its_history_has_no_verdict(
+    run, grader, serve, with_baseline
+):
+    sound, broken = grader.answer, raising("401 Incorrect API key")
+    grader.answer = lambda sent: (broken if sent["response"].startswith("y") else sound)(sent)
+    flags = {"baseline_endpoint": serve(grader.answer).url if with_baseline else None}
+    outage = raised(20, "401 Incorrect API key")
+    done = run([*outage, *distinct(1)], **flags)
+    assert (done.exit_code, "20 of 21 records got no mark" in done.reason) == (3, True)
+    assert run([*outage, *distinct(20)], **flags).exit_code == 0
+    assert run(outage, max_excused=1.0, **flags).exit_code == 0
+
+
+@pytest.mark.parametrize("words", ["Internal Server Error", "Internal error"])
+def test_an_exception_whose_words_name_no_cause_is_an_excuse(run, grader, words):
+    grader.answer = raising(words)
+    done = run(raised(3, words))
+    assert (done.exit_code, done.report["excused"]) == (3, 3)

@@ -7,6 +7,9 @@ from regrade.engine.model import Tally
 from regrade.suites.replay import judge
 from regrade.suites.replay.analysis.analysis import Analysis
 
+# Fewer records than this may all be exceptions by chance, or by the user's choice.
+MANY_EXCEPTIONS = 20
+
 _SKIPPED = "skipped"
 _MEANING = {
     judge.STALE: "stale: the baseline disagrees with the recorded grade",
@@ -55,6 +58,17 @@ def too_many(tally: Tally, analysis: Analysis, submissions: int, max_excused: fl
     return (
         f"Too little was checked: {excused:,} of {submissions:,} records were excused"
         f" ({', '.join(kinds)}), and --max_excused is {max_excused:g}. {_REMEDY[commonest]}"
+    )
+
+
+def too_many_exceptions(analysis: Analysis, submissions: int, max_excused: float) -> str:
+    """Why the run cannot pass, if it mostly repeats exceptions: history may be of an outage."""
+    raising = analysis.still_raising
+    if raising < MANY_EXCEPTIONS or _within(raising, submissions, max(0.5, max_excused)):
+        return ""
+    return (
+        f"Too little was checked: {raising:,} of {submissions:,} records got no mark, then or now,"
+        " but the same exception. Check that the grader works; if it does, raise --max_excused."
     )
 
 

@@ -27,10 +27,10 @@ _VARIES = re.compile(
 )
 # What shimmy puts before a function's words, on their way up from its worker.
 _SHIMMY_PREFIX = re.compile(r"^error sending data: (?:error sending rpc request: )?")
-# What shimmy says in place of a function's words.
-_SHIMMY_SILENCE = re.compile(
+# What shimmy, or any server, says in place of a function's words; or nothing at all.
+_SILENCE = re.compile(
     r"invalid response format|failed to parse response|invalid response from evaluation function"
-    r"|response validation error"
+    r"|response validation error|(?i:internal (?:server )?error\.?)|"
 )
 
 
@@ -64,7 +64,7 @@ class Marking(Struct, omit_defaults=True, gc=False):
     @property
     def unexplained(self) -> bool:
         """Whether it is an exception whose words would be the same whatever its cause."""
-        return self.kind == "exception" and bool(_SHIMMY_SILENCE.fullmatch(self.error_text))
+        return self.kind == "exception" and bool(_SILENCE.fullmatch(self.error_text))
 
     @property
     def error_digest(self) -> str:

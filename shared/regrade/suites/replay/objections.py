@@ -67,6 +67,7 @@ def unchecked(settings: ReplaySettings, view: RunView, analysis: Analysis) -> st
     tally = view.conclusion.tally
     if submissions:
         why = excuses.too_many(tally, analysis, submissions, settings.max_excused)
+        why = why or excuses.too_many_exceptions(analysis, submissions, settings.max_excused)
     elif "probed_questions" in notes:
         why = excuses.too_few_probed(analysis, notes["probed_questions"], settings.max_excused)
     else:

@@ -68,6 +68,8 @@ class Analysis(Struct, omit_defaults=True):
     """Students' records, by reason."""
     edited: int = 0
     """Failed records whose question has been edited since."""
+    still_raising: int = 0
+    """Students' records that passed with an exception that nobody has accepted."""
     baseline_fault: str = ""
     tested: tuple[int, int] | None = None
     """How many areas and parameter sets had a student's record judged."""
@@ -158,6 +160,9 @@ class _Counts:
         if outcome.expected is None:
             return
         found.has_titles = found.has_titles or bool(outcome.expected.title)
+        raised = seen.new is not None and seen.new.kind == "exception"
+        if outcome.status == "passed" and raised and not outcome.expected.accepted:
+            found.still_raising += outcome.records
         if outcome.status == "failed" and outcome.expected.edited:
             found.edited += outcome.records
         old, new = seen.moved or (0.0, 0.0)
