@@ -78,3 +78,12 @@ def test_a_field_that_has_begun_to_vary_is_a_change(run, grader, serve):
 def test_latency_cannot_gate_on_too_few_timings(run, grader, serve):
     done = run(distinct(1), fail_on=["latency"], baseline_endpoint=serve(grader.answer).url)
     assert (done.exit_code, "Too few requests were timed" in done.reason) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"), [({"tags": [], "latex": "x"}, 0), ({"tags": []}, 1), ({}, 3)]
+)
+def test_a_field_that_history_recorded_may_not_vanish(run, grader, fields, code):
+    raw = {"result": {"is_correct": True, "tags": [], "latex": "x"}}
+    grader.answer = replying(**fields)
+    assert run([submission(raw_response=raw)], fail_on=["fields"]).exit_code == code
