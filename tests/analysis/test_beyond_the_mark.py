@@ -43,6 +43,9 @@ def rows_of(done, name):
 @pytest.fixture
 def upgrade(replay, serve):
     def run(old, new, *flags, rows=ROWS):
+        if old is raising:
+            # Unless history confirms it, a baseline that only raises is taken for broken.
+            rows = [row | {"raw_response": raising(None)[1]} for row in rows]
         return replay(rows, None, "--baseline_endpoint", serve(old).url, *flags, answer=new)
 
     return run

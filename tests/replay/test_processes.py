@@ -118,6 +118,8 @@ def test_a_full_disk_is_never_green_and_loses_nothing(cli, grader, room):
 @pytest.mark.parametrize("name", ["endless.jsonl", "endless.csv"])
 def test_input_past_the_size_limit_is_refused_within_a_memory_cap(grader, name):
     with Path(name).open("wb") as stream:
+        # A file that begins with zeros would be refused as no text at all.
+        stream.write(b"x" * 100_000)
         stream.truncate(20_000_000_000)
     process = launch(*run_flags(grader.url, name), preexec_fn=capped(resource.RLIMIT_AS, 1 << 30))
     assert "over the limit" in process.communicate(timeout=60)[1]
