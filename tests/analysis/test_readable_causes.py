@@ -118,3 +118,47 @@ def test_ids_are_those_that_the_first_release_printed():
         ("", "a1696b"),
     ]:
         assert group_id(Change("new_exception", words), ()) == printed
+
+
+def strict_parser(telling):
+    """Rejects five unrelated spellings that used to be right."""
+
+    def rule(response, answer, params):
+        if response.startswith("wrong"):
+            return False, "The two are not equal."
+        if response.startswith("right"):
+            return True, ""
+        return False, telling.format(response)
+
+    return rule
+
+
+@pytest.mark.parametrize(
+    ("feedback", "found"),
+    [
+        ('Unexpected token "{}"', [("the feedback now says “unexpected token”", 25)]),
+        # Every wrong response is told this, so it would only hide what the failures have.
+        ("The two are not equal.", [(f"the response has `{mark}`", 5) for mark in "!#%+;"]),
+    ],
+)
+def test_new_feedback_is_a_cause_unless_it_comes_with_any_such_mark(replay, feedback, found):
+    rows = [submission(f"w{n}", f"wrong{n}", 0) for n in range(40)]
+    rows += [submission(f"r{n}", f"right{n}", 1) for n in range(200)]
+    rows += [submission(f"{mark}{n}", f"a{mark}{n}", 1) for mark in "!#%+;" for n in range(5)]
+    done = replay(rows, strict_parser(feedback), "--referee", "none")
+    assert sorted((where.split(", all in")[0], n) for where, n in wheres(done)) == found
+
+
+def test_a_parameter_explains_more_than_feedback_on_the_same_failures(replay):
+    rows = [
+        submission(str(n), f"r{n}", 1, area=f"q{n % 12}", grade_params={"units": n % 12 < 4})
+        for n in range(60)
+    ]
+    rows += [submission(f"w{n}", f"wrong{n}", 0, grade_params={"units": False}) for n in range(40)]
+
+    def rule(response, answer, params):
+        if params["units"]:
+            return False, "The unit is missing."
+        return not response.startswith("wrong"), ""
+
+    assert wheres(replay(rows, rule)) == [("`units=true`", 20)]

@@ -132,6 +132,8 @@ class CauseSearch:
         if requests is self._passes:
             conditions.append(Condition("recorded", letters[0]))
             self._passes_told[letters[0], seen.result.facets.get(traits.FEEDBACK, "")] += 1
+        elif gist := _new_gist(seen):
+            self._gists[requests][Condition("feedback", gist)] |= 1 << requests.count
         requests.add(conditions)
 
     def groups(self, everything: Iterable[Evidence], has_passes: bool) -> list[CauseGroup]:
