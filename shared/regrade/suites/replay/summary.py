@@ -14,6 +14,7 @@ from regrade.suites.replay.analysis import beyond
 from regrade.suites.replay.analysis.analysis import Analysis
 from regrade.suites.replay.analysis.causes import CauseFinder
 from regrade.suites.replay.analysis.evidence import Evidence
+from regrade.suites.replay.analysis.where import PARAM_SET_NAMES
 from regrade.suites.replay.blame.groups import ByCommit
 from regrade.suites.replay.blame.result import Blame, blame_of, culprits_of
 from regrade.suites.replay.graders import unreached
@@ -109,7 +110,7 @@ def _add_causes(
     summary.cause_of = CauseFinder(analysis.groups).id_of
     if analysis.has_passes:
         rates = {"By response area": analysis.by_area, "By parameter set": analysis.by_param_set}
-        names = dict(analysis.questions)
+        names = dict(analysis.questions) | PARAM_SET_NAMES
         summary.panels += [Rates(title, rows, names) for title, rows in rates.items() if rows]
 
 
