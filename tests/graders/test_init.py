@@ -1,3 +1,5 @@
+import json
+import subprocess
 import tomllib
 
 import pytest
@@ -23,6 +25,16 @@ def test_from_init_to_a_changed_mark(repo, cli, history):
     assert cli("run", "--from_file", past, "--probes", 0).code == 0
     repo.write({"app/evaluation.py": USUAL.replace("==", "!=")})
     assert cli("run", "--from_file", past, "--baseline_ref", "main").code == 1
+
+
+def test_git_is_shown_nothing_that_quotes_students(repo, cli):
+    repo.commit({"evaluation.py": USUAL, ".gitignore": "*.pyc"})
+    cli("init")
+    repo.write({"history.jsonl": json.dumps(rows("x", grade=0)[0]), "a.pyc": ""})
+    assert cli("run", "--from_file", "history.jsonl").code == 1
+    assert cli("analyze").code == 0
+    shown = subprocess.check_output(["git", "status", "--short"], text=True)
+    assert shown.split() == ["M", ".gitignore", "??", "regrade.toml"]
 
 
 def test_an_existing_file_is_kept(repo):

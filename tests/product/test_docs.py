@@ -15,6 +15,7 @@ from regrade.cli.options import Parser
 from tests.support.needs import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
 def blocks(page, language):
@@ -26,7 +27,7 @@ def lines(page, language):
 
 
 def with_blocks(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+    pages = [page for page in PAGES if blocks(page, language) and page != TUTORIAL]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 

@@ -19,6 +19,7 @@ from regrade.suites.replay.graders.changes import MAX_FILE_BYTES, is_test
 
 USUAL_FUNCTION = "evaluation_function"
 USUAL_FILE = "evaluation.py"
+PRIVATE_FILES = (".env", "history.jsonl", "report_data.json", "analysis_*.json", "analysis_*.csv")
 
 
 class Initialised(NamedTuple):
@@ -32,7 +33,10 @@ class Initialised(NamedTuple):
 def init(
     folder: str | Path = ".", *, grader: str | None = None, eval_function_name: str | None = None
 ) -> Initialised:
-    """Write regrade.toml in a grader's folder. One that exists is never replaced."""
+    """Write regrade.toml in a grader's folder, and have git ignore the files that are private.
+
+    A regrade.toml that exists is never replaced.
+    """
     folder = absolute(folder)
     path = folder / FILE_NAME
     if not folder.is_dir():
@@ -48,14 +52,28 @@ def init(
         "# Any flag of `regrade run` can be a key here. Keep secrets out of this file.",
         f"eval_function_name = {_quoted(name)}",
         f"grader = {_quoted(grader)}",
+        "# The same seed asks the same requests, so a run passes once its changes are accepted.",
+        "seed = 0.5",
         "sql_limit = 1000",
         "# Responses made up from the questions, to try what no student has yet typed.",
         "probes = 500",
     ]
     with storage_errors(path), path.open("x", encoding="utf-8") as stream:
         stream.write("\n".join(lines) + "\n")
+    if top:
+        _ignore_private_files(folder / ".gitignore")
     usual = (each for each in ("main", "master", "HEAD") if top and repository.resolve(top, each))
     return Initialised(path, grader, name, next(usual, None))
+
+
+def _ignore_private_files(path: Path) -> None:
+    with storage_errors(path), path.open("a+b") as stream:
+        stream.seek(0)
+        present = stream.read().splitlines()
+        missing = [each for each in PRIVATE_FILES if each.encode() not in present]
+        if missing:
+            lines = ["", "# These hold secrets or students' work.", *missing, ""]
+            stream.write("\n".join(lines if present else lines[1:]).encode())
 
 
 def _find_function(folder: Path, in_git: bool) -> str:

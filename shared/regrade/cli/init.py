@@ -33,9 +33,10 @@ def main(args: argparse.Namespace) -> int:
 def _what_next(done: Initialised) -> list[str]:
     lines = [
         f"Wrote {done.path.name}, for {done.eval_function_name}: {done.grader}. Commit it.",
+        "In a git repository, .gitignore now names .env and the files that quote students.",
         "",
         "regrade needs past submissions, or at least questions. Give one of these:",
-        "  DATABASE_URL        the platform's database; put it in .env, and keep that out of git",
+        "  DATABASE_URL        the platform's database; put it in .env",
         "  --from_file FILE    CSV or JSON Lines with id, response, answer and grade;",
         "                      `regrade export` makes one from the database",
         "  --from_file FILE    or only questions: a row for each, with its answer and params",

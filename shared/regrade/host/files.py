@@ -45,7 +45,7 @@ def keep_out_of_git(folder: Path, patterns: Iterable[str]) -> None:
     with storage_errors(folder):
         if not ignore.exists():
             in_use = any(folder.iterdir())
-            lines = [f"/{pattern}" for pattern in patterns] if in_use else ["*"]
+            lines = [f"/{each}" for each in (ignore.name, *patterns)] if in_use else ["*"]
             ignore.write_text("\n".join(lines) + "\n")
 
 
