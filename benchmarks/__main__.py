@@ -16,7 +16,6 @@ NAMES = (
     "onehop",
     "referee",
     "probes",
-    "probes_shapes",
     "noise",
 )
 

@@ -112,7 +112,9 @@ class Limit:
         # Uneven requests need a longer round before a difference means anything.
         mean = fmean(self._round)
         error = math.dist(self._round, [mean] * size) / size
-        tolerated = (0.07 if self._failed_steps else 0.12) if self._doubling else 0.04
+        tolerated = 0.04
+        if self._doubling:
+            tolerated = 0.07 if self._failed_steps else 0.12
         if error <= mean * tolerated or size >= self.LARGEST_ROUND:
             self._change(self._next_value(self.value / mean))
 

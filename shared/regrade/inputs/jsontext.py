@@ -29,7 +29,9 @@ def exact(value: Any, sort_keys: bool = False) -> str:
 
 def exact_text(value: Any) -> str:
     """What `parse_exact` read, as a CSV cell would hold it: null is empty."""
-    return "" if value is None else value if isinstance(value, str) else exact(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else exact(value)
 
 
 def parse(text: str | bytes) -> Any:

@@ -158,5 +158,6 @@ def _csv_rows(
         raise UsageError(f"{path} has no column {missing[0]!r}; it has {listed(table.columns)}")
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise UsageError(f"{path} has two columns called {twice[0]!r}")
-    for line, cells in table.rows if ids_only else unescaped_rows(path, table):
+    rows = table.rows if ids_only else unescaped_rows(path, table)
+    for line, cells in rows:
         yield Row(f"{path} line {line}", dict(zip(header, cells, strict=True)))

@@ -23,16 +23,33 @@ from regrade.suites.replay.request import text
 from regrade.suites.replay.wires import wire_for
 
 COLUMNS = (
-    *("category", "type", "submission_id", "param_set"),
-    *("original_grade", "answer", "response", "message"),
+    "category",
+    "type",
+    "submission_id",
+    "param_set",
+    "original_grade",
+    "answer",
+    "response",
+    "message",
 )
 _RUN_PARAMS = (
-    *("eval_function_name", "source_eval_function_name", "sql_limit", "request_delay"),
-    *("max_concurrency", "grade_params_json", "seed", "api_mode"),
+    "eval_function_name",
+    "source_eval_function_name",
+    "sql_limit",
+    "request_delay",
+    "max_concurrency",
+    "grade_params_json",
+    "seed",
+    "api_mode",
 )
 _RUN_TOTALS = (
-    *("pass_count", "total_count", "number_of_errors", "number_of_network_errors"),
-    *("number_of_feedback_warnings", "number_of_parsing_warnings", "pass_rate"),
+    "pass_count",
+    "total_count",
+    "number_of_errors",
+    "number_of_network_errors",
+    "number_of_feedback_warnings",
+    "number_of_parsing_warnings",
+    "pass_rate",
 )
 _DIRECTIONS = {(1.0, 0.0): "true_became_false", (0.0, 1.0): "false_became_true"}
 _BACKTICKED = re.compile("`([^`]+)`")

@@ -11,8 +11,21 @@ from regrade.errors import UsageError
 
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _OBEYED = (
-    *("host", "port", "dbname", "user", "password", "options", "schema", "application_name"),
-    *("connect_timeout", "ssl", "sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword"),
+    "host",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "options",
+    "schema",
+    "application_name",
+    "connect_timeout",
+    "ssl",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "sslpassword",
 )
 # Prisma's, for its pool. One connection that is used once meets them all.
 _OF_A_POOL = ("connection_limit", "pool_timeout", "pgbouncer")
@@ -140,7 +153,12 @@ def _tls(options: Mapping[str, str], env: Mapping[str, str]) -> ssl.SSLContext |
         return found or None
 
     root, certificate = setting("sslrootcert"), setting("sslcert")
-    mode = setting("sslmode") or ("verify-full" if root else "require" if certificate else "prefer")
+    usual_mode = "prefer"
+    if root:
+        usual_mode = "verify-full"
+    elif certificate:
+        usual_mode = "require"
+    mode = setting("sslmode") or usual_mode
     if mode not in _SSL_MODES:
         raise UsageError(f"sslmode: expected one of {', '.join(_SSL_MODES)}, got {mode!r}")
     if "ssl" in options:

@@ -60,7 +60,9 @@ def trace(top: str, watched: dict[str, list[int]]) -> set[int | str]:
 
 
 def _add_notes(tree: ast.AST, file: str, lines: set[int]) -> None:
-    for node in list(ast.walk(tree)) if lines else []:
+    if not lines:
+        return
+    for node in list(ast.walk(tree)):
         for field, block in ast.iter_fields(node):
             if isinstance(block, list) and block and isinstance(block[0], ast.stmt):
                 noted = []
