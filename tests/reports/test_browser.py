@@ -1,5 +1,7 @@
 """A review from start to finish, in a real browser."""
 
+import json
+import shlex
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -204,6 +206,18 @@ def test_no_bulk_tick_takes_a_bug_and_ticked_csv_serves_odd_ids_and_exclusions(p
     assert {row["submission_id"] for row in rows} == {"bug", "lost-401", csvtext.inert("=hostile")}
     assert len(accepted_by(cli, page)) == 3
     assert "Added 3 ids" in cli(*page.inner_text("#exclude").split()[1:]).out
+
+
+def test_each_row_gives_its_own_whole_command(replay, browse):
+    typed = ["\U0001d465", "\U0001d465\U0001d465", "\U0001d465+1", "it's", ""]
+    params = {"grade_params": {"sign": "\U0001d465"}, "area": "one"}
+    done = replay([submission(f"s{n}", each, 1, **params) for n, each in enumerate(typed)], says())
+    page = browse(done)
+    page.locator("#table .row button").evaluate_all("all => all.forEach(each => each.click())")
+    commands = page.locator("#table .command pre").all_text_contents()
+    bodies = [json.loads(shlex.split(command)[-1]) for command in commands]
+    assert sorted(body["response"] for body in bodies) == sorted(typed)
+    assert {body["params"]["sign"] for body in bodies} == {"\U0001d465"}
 
 
 def test_search_covers_what_is_shown_and_marks_it(page):

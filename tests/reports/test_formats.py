@@ -1,5 +1,6 @@
 """JUnit XML and Markdown, and what all reports share."""
 
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,10 +9,11 @@ from markdown_it import MarkdownIt
 
 from regrade.engine.model import Finding, Outcome, Result
 from regrade.engine.run import Stop
-from regrade.engine.view import Summary
-from regrade.reports import junit, markdown
-from tests.analysis.replaying import says, submission
+from regrade.engine.view import Cause, Origin, Summary
+from regrade.reports import console, junit, markdown
+from tests.analysis.replaying import FUNCTION, says, submission
 from tests.analysis.stored import finished_run, report_path
+from tests.support.graders import following
 from tests.support.toy import ToySettings, ToySuite
 
 TAGS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -124,3 +126,41 @@ def test_students_text_stays_text_in_markdown(typed):
 def test_markdown_makes_no_mention_or_link():
     text = markdown.text("@octocat #12 www.example.com https://example.com :tada:")
     assert not any(live in text for live in ("@o", "#1", "www.", "://", ":tada"))
+
+
+def test_every_summary_gives_the_commit_and_reads_in_the_referees_order(monkeypatch):
+    origin = Origin(
+        "c0ffee" * 6 + "abcd", "Read <b> as `v*0`", "2024-03-05", ["parse.py"], "Or so."
+    )
+    causes = [
+        Cause("w", "a bug", records=1, doubted=1, reason="6 is not 11", origin=origin),
+        Cause("u", "unclear", records=3, confirmed=2, example="`` for `a\u00a0b`"),
+        Cause("r", "a fix", records=9, confirmed=9),
+    ]
+    others = [Cause("o", "reworded", records=1, kind="feedback")]
+    summary = Summary(["Marks rise."], causes=causes, other_changes=others, notes=["Seed 1."])
+    summary.advice = {"failed": "Do not ship.", "passed": "Ready to ship."}
+    monkeypatch.setattr(ToySuite, "summarise", lambda *_: summary)
+    view = toy_run(failed=13)
+    data = json.loads(report_path(view, "report_data.json").read_text())
+    assert data["causes"][0]["origin"]["commit"] == origin.commit
+    assert data["summary"] == ["Marks rise.", "Seed 1."]
+    order = ["Do not ship.", "Marks rise.", "calls these wrong", "a bug", "commit c0ffeec0ff"]
+    order += ["2024-03-05, parse.py", "Or so.", "need a person", "1 undecided, 2 right"]
+    order += ["calls these right", "a fix", "reworded", "Seed 1."]
+    page = report_path(view, "report.html").read_text().partition("<body")[2]
+    for text in (console.summary(data), report_path(view, "summary.md").read_text(), page):
+        places = [text.index(words) for words in order]
+        assert places == sorted(places) and "Ready to ship" not in text
+    assert "such as a blank for `a\\xa0b`" in console.summary(data)
+    assert "Read &lt;b&gt;" in page
+
+
+def test_advice_never_says_ready_while_anything_failed_or_was_left_out(replay, cli, serve):
+    rows = [submission("fix", "2x", 0, "2*x"), submission("same", "y", 0, "2*x")]
+    assert "calls every change right" in replay(rows, says("2x")).report["advice"]
+    allowed = replay(rows, says("2x"), "--pass_threshold", "50")
+    assert (allowed.code, "though 1 record failed" in allowed.report["advice"]) == (0, True)
+    red = replay(rows, says("2x")).report["run_id"]
+    again = cli("run", *FUNCTION, "--rerun", red, "--endpoint", serve(following(says())).url)
+    assert "only part of a run" in again.report["advice"]

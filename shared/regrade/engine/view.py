@@ -36,6 +36,8 @@ class Table(Struct):
     """Also printed in the console's summary."""
     has_quotes: bool = False
     """Its cells quote in backticks, as sentences do."""
+    caption: str = ""
+    """Explains its columns."""
 
 
 class Bars(Struct):
@@ -156,6 +158,8 @@ class Summary(Struct):
     """Ids of groups that are about the whole run: settling one settles none of its records."""
     advice: dict[Verdict, str] = {}
     """Whether to ship, in a sentence, for each verdict that the run may get."""
+    figure: str = ""
+    """Heads the reports in place of the pass rate, where the verdict does not rest on that."""
     notes: list[str] = []
     """Sentences on what was and was not checked, which follow the causes."""
 

@@ -1,5 +1,6 @@
 """Causes in the order and the words that every report gives them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ OTHERS_HEADING = "Beyond the mark"
 SHORT_HASH = 10
 MAX_FILES = 3
 
+_EMPTY_QUOTATION = re.compile(r"(?<!\S)``(?![^\s:])")
 _HEADINGS: dict[Call, str] = {
     "wrong": "The referee calls these wrong",
     "undecided": "These need a person",
@@ -48,7 +50,8 @@ def sections(listed: Sequence[Cause], counts: Mapping[str, int]) -> list[Section
 
 def about(cause: Cause) -> list[str]:
     """Lines to follow a cause's title: an example, the referee's opinion and the commit."""
-    lines = [cause.example and f"such as {cause.example}", opinion(cause), commit(cause)]
+    example = cause.example and f"such as {_visible(cause.example)}"
+    lines = [example, opinion(cause), commit(cause)]
     return [line for line in lines if line]
 
 
@@ -83,3 +86,9 @@ def commit(cause: Cause) -> str:
     if any(facts):
         words += f" ({', '.join(filter(None, facts))})"
     return f"{words}. {origin.caveat}" if origin.caveat else words
+
+
+def _visible(example: str) -> str:
+    """With an empty quotation named, and an escape for each character that cannot be seen."""
+    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in example)
+    return _EMPTY_QUOTATION.sub("a blank", shown)

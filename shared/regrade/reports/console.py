@@ -44,6 +44,8 @@ def rate(data: Mapping[str, Any]) -> str:
         checked = data["sampled"] - data["not_run"]
         words = f"checked {checked:,} of {data['sampled']:,}; {data['failed']:,} of those failed"
         return f"{words} ({amount(100 * data['failed'] / checked, '%')})" if checked else words
+    if data.get("figure"):
+        return str(data["figure"])
     return f"{percent(data['pass_rate'])} ({data['passed']:,} of {data['denominator']:,})"
 
 

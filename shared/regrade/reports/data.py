@@ -51,6 +51,7 @@ def report_data(view: RunView) -> dict[str, Any]:
         "firestore_link": None,
         "caveats": run.caveats,
         "advice": view.summary.advice.get(conclusion.verdict, ""),
+        "figure": view.summary.figure,
         "summary": [*view.summary.lines, *view.summary.notes],
         "notes": view.summary.notes,
         "tables": [

@@ -60,6 +60,8 @@ def _blocks(view: RunView) -> Iterator[str]:
     for panel in sorted(summary.panels, key=lambda panel: isinstance(panel, Rates)):
         yield f"### {text(panel.title)}"
         yield _panel(panel)
+        if isinstance(panel, Table) and panel.caption:
+            yield text(panel.caption)
     if summary.notes:
         yield f"### {console.NOTES_HEADING}"
         yield _bullets(summary.notes)

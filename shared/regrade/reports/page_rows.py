@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -46,11 +47,17 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     fields: dict[str, str]
     diff: list[str | None] | None
     command: str
+    """Less its two ends: see `shared_ends`."""
     featured: list[str]
     diff_featured: bool
     call: Call | None
     request: str
     refusal: str
+    shared_ends: tuple[int, int]
+    """How many characters at each end the command shares with its source's first, which is whole.
+
+    Commands repeat a question's parameters, and would otherwise be half of a large page.
+    """
 
 
 class Rows:
@@ -61,6 +68,7 @@ class Rows:
         self._owed_others = _owed(view.summary.other_changes)
         self._doubted = {doubt.record for doubt in view.summary.doubts}
         self._latencies = array("f")
+        self._first_commands: dict[str, str] = {}
         self.trouble, self.others = RowBudget(*TROUBLE_ROOM), RowBudget(*OTHER_ROOM)
         self.source_names: dict[str, tuple[str, str]] = {}
         """The title and the label of each source that has them, once `lines` is exhausted."""
@@ -115,6 +123,10 @@ class Rows:
         if detail.source_label:
             self.source_names.setdefault(outcome.source, (detail.source_title, detail.source_label))
         findings = [(each.type, _cut(each.message)) for each in outcome.findings]
+        # Half a command would repeat another request.
+        command = detail.command if len(detail.command) <= MAX_COMMAND else ""
+        head, tail = _shared_ends(command, self._first_commands.get(outcome.source, ""))
+        self._first_commands.setdefault(outcome.source, command)
         return Row(
             list(outcome.ids),
             outcome.status,
@@ -125,14 +137,22 @@ class Rows:
             outcome.measurements,
             {name: _cut(text) for name, text in detail.fields.items()},
             [text and _cut(text) for text in detail.diff] if detail.diff else None,
-            # Half a command would repeat another request.
-            detail.command if len(detail.command) <= MAX_COMMAND else "",
+            command[head : len(command) - tail],
             detail.featured,
             detail.diff_featured,
             detail.call,
             detail.request,
             detail.refusal,
+            (head, tail),
         )
+
+
+def _shared_ends(text: str, other: str) -> tuple[int, int]:
+    """The lengths of the longest start and end that two texts share, without overlapping."""
+    lengths = range(1, min(len(text), len(other)) + 1)
+    head = bisect_left(lengths, True, key=lambda n: text[:n] != other[:n])
+    tail = bisect_left(lengths, True, key=lambda n: text[-n:] != other[-n:])
+    return head, min(tail, len(lengths) - head)
 
 
 def _owed(groups: list[Cause]) -> dict[str, int]:

@@ -47,7 +47,11 @@ def _after_a_failure(view: RunView, analysis: Analysis) -> str:
     undecided = totals.tally.failed - wrong - right
     if wrong:
         more = f", and {_need_a_person(undecided, 'more')}" if undecided else ""
-        return f"Do not ship: the referee calls {counted(wrong, 'change')} wrong{more}."
+        # Probes alone may have had no earlier version to change from.
+        noun = "change" if Submissions.of(view, analysis).sampled else "mark"
+        return f"Do not ship: the referee calls {counted(wrong, noun)} wrong{more}."
+    if totals.not_run:
+        return f"Do not ship yet: the run stopped with {counted(totals.not_run, 'record')} to go."
     if undecided:
         noun = "change" if undecided == 1 else "changes"
         return f"Do not ship yet: {_need_a_person(undecided, noun)}."

@@ -27,6 +27,14 @@ _ASPECTS = {
 }
 
 
+def figure(view: RunView, analysis: Analysis) -> str:
+    """The shift in marks, for a noisy run in which no single record failed; else nothing."""
+    tally = view.conclusion.tally
+    if analysis.noise is None or tally.failed or tally.errored:
+        return ""
+    return f"marks shift by {analysis.noise.shift.mean:+.3f} a record"
+
+
 def what_changed(view: RunView, analysis: Analysis) -> Iterator[str]:
     """The top of a report: whose marks move, whether rightly, and what else changed."""
     moves, beyond = analysis.moves, analysis.beyond
@@ -76,8 +84,8 @@ def ruled_out(
         )
     elif settings.submission_limit != students.sampled:
         yield (
-            f"The whole history was replayed. This rules out any change of mark{unaccepted} in the"
-            f" {counted(checked, 'submission')} checked, but not in responses yet to be sent."
+            f"All of the chosen history was replayed. This rules out any change of mark{unaccepted}"
+            f" in the {counted(checked, 'submission')} checked, but not in responses yet to come."
         )
 
 
@@ -169,6 +177,7 @@ def _probes(view: RunView, analysis: Analysis) -> Iterator[str]:
 
 
 def _noise(noise: Noise) -> Iterator[str]:
+    yield "Under --noisy a changed mark fails no record: the run is judged as a whole."
     yield f"Shift in marks a record: {noise.shift.in_words()}."
     yield f"Disagreement beyond the baseline's with itself: {noise.disagreement.in_words()}."
     requests = counted(noise.requests, "request")

@@ -34,17 +34,16 @@ export function startCauses() {
 
 /** Those that most need a person, that most students sent, and that differ from each other. */
 function examples(group) {
-  const urgency = (row) => ({ wrong: 0, right: 2 })[row.call] ?? 1;
   const isProbe = (row) => row.labels.includes("probe");
   const pool = group.rows
     .toSorted(
-      (a, b) => urgency(a) - urgency(b) || isProbe(a) - isProbe(b) || b.ids.length - a.ids.length,
+      (a, b) => a.urgency - b.urgency || isProbe(a) - isProbe(b) || b.ids.length - a.ids.length,
     )
     .slice(0, CANDIDATES);
   const chosen = [];
   while (pool.length && chosen.length < (group.isCause ? EXAMPLES : OTHER_EXAMPLES)) {
     const isNew = (row) => chosen.every((each) => !alike(each, row));
-    const place = pool.findIndex((row) => urgency(row) === urgency(pool[0]) && isNew(row));
+    const place = pool.findIndex((row) => row.urgency === pool[0].urgency && isNew(row));
     chosen.push(...pool.splice(Math.max(place, 0), 1));
   }
   return chosen;
@@ -93,7 +92,7 @@ function stateOf(group, verdict) {
   if (acceptedAsGroup(group) && !isWhole(group)) {
     return `Accepted, with ${counted(group.records - countRecords(group.rows), "record")} that the page has no room for.`;
   }
-  if (ticked === group.requests.size && isWhole(group)) return "";
+  if (verdict === "accept" && ticked === group.requests.size && isWhole(group)) return "";
   if (ticked)
     return `Only the ticked requests will be accepted: ${number(ticked)} of the ${number(group.requests.size)} listed.`;
   if (!verdict && [...group.requests].some((request) => request.calledWrong)) {

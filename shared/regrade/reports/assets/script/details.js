@@ -1,7 +1,7 @@
 // What a row shows when it is opened.
 import { addressOf } from "./address.js";
 import { difference } from "./diff.js";
-import { findingName, measured, run, sourceLabel } from "./rows.js";
+import { commandOf, findingName, measured, run, sourceLabel } from "./rows.js";
 import { copyButton, link, make, number, prose, visible } from "./text.js";
 
 const SHOWN_IDS = 20;
@@ -29,7 +29,8 @@ export function details(row) {
   const fields = Object.entries(row.fields).map(([name, text]) => block(name, visible(text)));
   parts.push(make("div", "columns", ...fields));
   if (row.diff) parts.push(diffBlocks(row));
-  if (row.command) parts.push(repeatBlock(row.command));
+  const command = commandOf(row);
+  if (command) parts.push(repeatBlock(command));
   return [...parts, identity(row)];
 }
 

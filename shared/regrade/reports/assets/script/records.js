@@ -23,13 +23,13 @@ const hasTrouble = rows.some(inTrouble);
 const tickAll = Object.assign(make("input"), { type: "checkbox", id: "tick-all" });
 let listed = [];
 
-const tagsOf = (row) => [...chipsOf(row), ...row.findings.map(([type]) => findingName(type))];
+const tagsOf = (row) => chipsOf(row).concat(row.findings.map(([type]) => type));
 
 export function startRecords() {
   byId("show").add(new Option("Any outcome", "all"));
   if (hasTrouble) byId("show").add(new Option("Failed or errored", "trouble"));
   byId("show").add(new Option("Ticked", "ticked"));
-  addOptions("show", tagsOf, (tag) => tag);
+  addOptions("show", tagsOf, findingName);
   byId("cause").add(new Option("Any cause", ""));
   const titleOf = (id) => groups.get(id).title.replaceAll("`", "");
   addOptions("cause", (row) => row.groups.map((group) => group.id), titleOf);
@@ -53,9 +53,10 @@ export function startRecords() {
 function addOptions(id, valuesOf, labelOf) {
   const counts = new Map();
   for (const row of rows) {
-    for (const value of new Set(valuesOf(row))) {
-      if (value) counts.set(value, (counts.get(value) ?? 0) + row.ids.length);
-    }
+    valuesOf(row).forEach((value, place, values) => {
+      if (!value || values.indexOf(value) < place) return;
+      counts.set(value, (counts.get(value) ?? 0) + row.ids.length);
+    });
   }
   for (const [value, count] of [...counts].sort((a, b) => b[1] - a[1])) {
     byId(id).add(
@@ -163,9 +164,8 @@ function tickedInBulk() {
 }
 
 export function showTickAll() {
-  const bulk = tickedInBulk();
   const ticked = listed.filter((row) => decisions.ticked.has(row.request)).length;
-  const all = bulk.every((request) => decisions.ticked.has(request));
+  const all = listed.every(({ request }) => decisions.ticked.has(request) || heldBack(request));
   tickAll.checked = ticked > 0 && all;
   tickAll.indeterminate = ticked > 0 && !all;
   const skipped = listed.length - ticked;

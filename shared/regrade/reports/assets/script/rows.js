@@ -3,7 +3,7 @@ import { byId } from "./text.js";
 
 const COLUMNS = 4;
 const STATUS_ORDER = { failed: 0, errored: 1, skipped: 2, passed: 3 };
-const CALL_ORDER = { wrong: 0, right: 2 };
+const URGENCY = { wrong: 0, undecided: 1, right: 2 };
 
 export const run = JSON.parse(byId("run").textContent);
 /** Causes, and groups of changes beyond the mark, by id. */
@@ -12,6 +12,7 @@ export const groups = new Map(
 );
 /** What a tick stands for, by key. In a suite that accepts nothing, each row is its own. */
 export const requests = new Map();
+const firstCommands = new Map();
 export const rows = readRows();
 export const columns = Object.keys(
   rows.find((row) => Object.keys(row.fields).length)?.fields ?? {},
@@ -34,6 +35,14 @@ export const measured = (row) =>
 export function chipsOf(row) {
   const words = [row.status, ...row.labels.map((label) => label.replaceAll("_", " "))];
   return row.call ? [...words, `${row.call} change`] : words;
+}
+
+/** The shell command that repeats a row's request, or "". */
+export function commandOf(row) {
+  // By code point, as Python counted.
+  const first = [...firstCommands.get(row.source)];
+  const [head, tail] = row.sharedEnds;
+  return [...first.slice(0, head), row.commandMiddle, ...first.slice(first.length - tail)].join("");
 }
 
 function readRows() {
@@ -63,6 +72,7 @@ function readRow(line, place) {
   if (!requests.has(key)) {
     requests.set(key, { key, rows: [], acceptable: false, calledWrong: false });
   }
+  if (!firstCommands.has(cells[2])) firstCommands.set(cells[2], cells[9]);
   return {
     ids: cells[0],
     status: cells[1],
@@ -73,12 +83,14 @@ function readRow(line, place) {
     measurements: cells[6],
     fields: cells[7],
     diff: cells[8],
-    command: cells[9],
+    commandMiddle: cells[9],
     featured: cells[10],
     diffFeatured: cells[11],
     call: cells[12],
     request: requests.get(key),
     refusal: cells[14],
+    sharedEnds: cells[15],
+    urgency: URGENCY[cells[12] ?? "undecided"],
     searchText: null,
   };
 }
@@ -86,7 +98,7 @@ function readRow(line, place) {
 function inReadingOrder(a, b) {
   return (
     STATUS_ORDER[a.status] - STATUS_ORDER[b.status] ||
-    (CALL_ORDER[a.call] ?? 1) - (CALL_ORDER[b.call] ?? 1) ||
+    a.urgency - b.urgency ||
     (a.groups[0]?.place ?? groups.size) - (b.groups[0]?.place ?? groups.size) ||
     (a.source > b.source) - (a.source < b.source) ||
     b.ids.length - a.ids.length

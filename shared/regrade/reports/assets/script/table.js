@@ -16,21 +16,48 @@ import { excerpt, highlight } from "./search.js";
 import { button, counted, link, make, number, prose, visible } from "./text.js";
 
 const MAX_CELL_CHARS = 240;
+const WIDEST_CHARS = 36;
+const WIDTH_SAMPLE = 100;
 const CHIP_TONES = { "wrong change": "failed" };
 
 // Where changes can be accepted, alike records share a row, and their ids mean nothing to a reader.
 const isMerged = Boolean(run.acceptCommand);
 const hasSources = rows.some((row) => sourceTitle(row.source));
-const headings = [isMerged ? "Records" : "Record", ...columns];
+const shownColumns = columns.filter((name) => isMerged || rows.some((row) => row.fields[name]));
+const headings = [isMerged ? "Records" : "Record", ...shownColumns];
 if (hasSources) headings.push(run.sourceName);
+const widths = columnWidths();
 const requestOfBox = new WeakMap();
 
 /** A table of these rows. `corner` heads the tick boxes, and `wanted` is text to mark. */
 export function rowTable(some, { corner = "Tick", wanted = "", opened = false } = {}) {
-  const header = (content) => Object.assign(make("th", "", content), { scope: "col" });
+  const header = (content, place) => {
+    const cell = Object.assign(make("th", "", content), { scope: "col" });
+    cell.style.setProperty("--width", widths[place]);
+    return cell;
+  };
   const head = make("thead", "", make("tr", "", ...[corner, ...headings, "Outcome"].map(header)));
-  if (isMerged) head.rows[0].cells[1].className = "count";
   return make("table", "rows stacked", head, ...some.map((row) => rowBody(row, wanted, opened)));
+}
+
+/** The same in every table, so that columns line up. Longer texts get more room. */
+function columnWidths() {
+  const step = Math.ceil(rows.length / WIDTH_SAMPLE);
+  const sample = rows.filter((_, place) => place % step === 0).map(cellTexts);
+  const weights = headings.map((heading, place) => {
+    const longest = Math.max(...sample.map((texts) => texts[place]?.length ?? 0));
+    return Math.max(heading.length + 3, Math.min(longest + 3, WIDEST_CHARS));
+  });
+  const outcome = isMerged ? 34 : 16;
+  const total = weights.reduce((sum, weight) => sum + weight, outcome);
+  return ["42px", ...[...weights, outcome].map((weight) => `${(96 * weight) / total}%`)];
+}
+
+/** One for each heading; undefined for a field that the row lacks. */
+function cellTexts(row) {
+  const first = isMerged ? number(row.ids.length) : row.ids[0];
+  const texts = [first, ...shownColumns.map((name) => row.fields[name])];
+  return hasSources ? [...texts, sourceTitle(row.source) || undefined] : texts;
 }
 
 export function showTicks() {
@@ -86,18 +113,13 @@ function tickBox(row) {
 }
 
 function valueCells(row) {
-  const cells = [
-    isMerged ? make("td", "count", number(row.ids.length)) : make("td", "text", row.ids[0]),
-  ];
-  for (const name of columns) {
-    const text = row.fields[name];
-    // In other suites, an empty field is one that does not apply.
-    const shown = text || (text === "" && isMerged) ? shortened(text) : [];
-    cells.push(make("td", "value", make("span", "", ...shown)));
-  }
-  if (hasSources) cells.push(make("td", "text quiet", sourceTitle(row.source)));
-  for (const [place, cell] of cells.entries()) cell.dataset.name = headings[place];
-  return cells;
+  return cellTexts(row).map((text, place) => {
+    const isField = place > 0 && place <= shownColumns.length;
+    const content = make("span", "", ...(text === undefined ? [] : shortened(text)));
+    const cell = make("td", isField ? "value" : "text", content);
+    cell.dataset.name = headings[place];
+    return cell;
+  });
 }
 
 function chips(row) {

@@ -8,7 +8,7 @@ const SIGNS = { " ": "\u2423", "\n": "\u21b5", "\t": "\u21e5" };
 const MAX_SIGNS = 8;
 
 export const byId = (id) => document.getElementById(id);
-export const number = (value) => value.toLocaleString("en");
+export const number = new Intl.NumberFormat("en").format;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function make(tag, className, ...children) {

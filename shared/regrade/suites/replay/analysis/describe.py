@@ -88,10 +88,11 @@ def _finite(spelling: str) -> float | str:
 def _fields(seen: Evidence) -> dict[str, str]:
     response, answer, _ = seen.values
     standard, markings = seen.standard, seen.result.reply
+    was = standard.marking.in_words() + _BASIS.get(standard.basis, "") if standard else "not known"
     fields = {
         "Response": text(response),
         "Answer": text(answer),
-        "Was": standard.marking.in_words() + _BASIS.get(standard.basis, "") if standard else "",
+        "Was": was,
         "Now": markings.candidate.in_words() if markings else "no answer",
         "Parameters": seen.param_set,
     }
