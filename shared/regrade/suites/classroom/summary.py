@@ -84,6 +84,10 @@ def summarise(settings: ClassroomSettings, view: RunView) -> Summary:
         return _summarise_solution(everyone[0].marks)
     graded = [each.marks for each in everyone if each.marks]
     summary = Summary()
+    summary.advice = {
+        "completed": "Every student has a score. Read the lowest before you upload them.",
+        "no_verdict": "Some students were not graded. Find out why before you upload.",
+    }
     if graded:
         mean = sum(marks.score for marks in graded) / len(graded)
         summary.lines = [

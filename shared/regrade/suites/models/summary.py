@@ -68,6 +68,8 @@ def _hold_to_threshold(settings: ModelSettings, figures: Figures, summary: Summa
     if short:
         needed = gate.percent(settings.pass_threshold)
         summary.veto = f"Below the threshold of {needed}: {', '.join(short)}."
+        if len(figures) > 1:
+            summary.advice["failed"] = f"{len(short):,} of {len(figures):,} SUTs fell short."
     silent = [name for name, each in figures.items() if not each["passed"] + each["failed"]]
     if silent:
         summary.unchecked = f"Nothing was judged for {', '.join(silent)}."

@@ -65,7 +65,17 @@ def summarise(settings: OneHopSettings, view: View) -> Summary:
         },
         unchecked=doubts[0] if doubts else "",
         source_name="Service",
+        advice={"failed": _advice(grid)},
     )
+
+
+def _advice(grid: Grid) -> str:
+    in_trouble = [
+        service
+        for service, tests in grid.items()
+        if any(counts["failed"] or counts["errored"] for counts in tests.values())
+    ]
+    return f"Tests failed or errored for {len(in_trouble):,} of {counted(len(grid), 'service')}."
 
 
 def _doubt_lines(doubts: list[str], view: View) -> list[str]:
@@ -133,7 +143,9 @@ def _grid(tested: list[Resource], grid: Grid, tests: list[str]) -> Table:
         elif cells or not resource.skip:
             rows.append([resource.folder, *(_cell(cells.get(test)) for test in tests)])
     columns = ["Service", *(TESTS[test] for test in tests)]
-    return Table("Edges recovered, by service and test", columns, rows, on_console=True)
+    caption = "; ".join(f"{TESTS[test]}: {test.replace('_', ' ')}" for test in tests)
+    title = "Edges recovered, by service and test"
+    return Table(title, columns, rows, on_console=True, caption=f"{caption}.")
 
 
 def _cell(counts: Counter[str] | None) -> Cell:

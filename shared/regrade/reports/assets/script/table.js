@@ -16,7 +16,7 @@ import { excerpt, highlight } from "./search.js";
 import { button, counted, link, make, number, prose, visible } from "./text.js";
 
 const MAX_CELL_CHARS = 240;
-const WIDEST_CHARS = 36;
+const WIDEST_CHARS = 32;
 const WIDTH_SAMPLE = 100;
 const CHIP_TONES = { "wrong change": "failed" };
 
@@ -46,9 +46,9 @@ function columnWidths() {
   const sample = rows.filter((_, place) => place % step === 0).map(cellTexts);
   const weights = headings.map((heading, place) => {
     const longest = Math.max(...sample.map((texts) => texts[place]?.length ?? 0));
-    return Math.max(heading.length + 3, Math.min(longest + 3, WIDEST_CHARS));
+    return Math.max(heading.length + 4, Math.min(longest + 5, WIDEST_CHARS));
   });
-  const outcome = isMerged ? 34 : 16;
+  const outcome = isMerged ? 46 : 16;
   const total = weights.reduce((sum, weight) => sum + weight, outcome);
   return ["42px", ...[...weights, outcome].map((weight) => `${(96 * weight) / total}%`)];
 }
