@@ -94,7 +94,9 @@ def findings(data: Mapping[str, Any], top: int | None = 3) -> Iterable[str]:
     counts = [f"{data[name]:,} {name.replace('_', ' ')}" for name in OUTCOMES if data[name]]
     if counts:
         yield f"  {data['sampled']:,} sampled: {', '.join(counts)}."
-    yield from (f"  {line}" for line in (*data["caveats"], *data["summary"]) if line not in notes)
+    said_elsewhere = {data["reason"], *notes}
+    lines = (*data["caveats"], *data["summary"])
+    yield from (f"  {line}" for line in lines if line not in said_elsewhere)
     yield from _cause_lines(data, top)
     yield from _other_change_lines(data, top)
     for rows in data["tables"]:

@@ -62,7 +62,7 @@ def _script_data(view: RunView) -> dict[str, Any]:
     groups = [
         {
             "id": cause.id,
-            "title": cause.title,
+            "title": f"{cause.title} ({cause.origin.title})" if cause.origin else cause.title,
             "records": cause.records,
             "isCause": cause.id in gated,
             "hasCommand": bool(cause.command),

@@ -103,6 +103,8 @@ def also_counted(settings: ReplaySettings, view: RunView, analysis: Analysis) ->
     if beyond.noisy_fields:
         names = ", ".join(f"`{name}`" for name in beyond.noisy_fields[:10])
         yield f"Not compared, because they differ from call to call: {names}."
+    if view.run.notes.get("partly_refereed") and analysis.opinions.mismarked:
+        yield "The referee saw only some of the unchanged marks, so more may be wrong."
     if view.run.notes.get("exclusions"):
         yield f"{view.run.notes['exclusions']:,} submissions are on the exclusion list."
     yield from left_out.lines(view.run.notes)

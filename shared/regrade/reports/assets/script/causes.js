@@ -1,6 +1,6 @@
 // Gives each cause its examples and its control, and counts the causes that are decided.
 import { acceptedAsGroup } from "./command.js";
-import { canAcceptGroup, countTicked, decide, decisions, isWhole, verdictOn } from "./decisions.js";
+import { canAcceptGroup, countTicked, decide, isWhole, verdictOn } from "./decisions.js";
 import { columns, countRecords, groups, run } from "./rows.js";
 import { rowTable } from "./table.js";
 import { button, byId, counted, make, number } from "./text.js";
@@ -107,7 +107,8 @@ export function undecidedCauses() {
 
 function progress() {
   const total = run.groups.filter((group) => group.isCause).length;
-  if (!total)
-    return decisions.ticked.size ? `${counted(decisions.ticked.size, "request")} ticked` : "";
-  return `${number(total - undecidedCauses().length)} of ${counted(total, "cause")} decided`;
+  if (total)
+    return `${number(total - undecidedCauses().length)} of ${counted(total, "cause")} decided`;
+  const decided = [...groups.values()].filter(verdictOn).length;
+  return `${number(decided)} of ${counted(groups.size, "group")} decided`;
 }
