@@ -51,7 +51,9 @@ def trace(top: str, watched: dict[str, list[int]]) -> set[int | str]:
         if str(path).startswith(top + "/") and not UNTRACEABLE.search(data):
             file = str(path)[len(top) + 1 :]
             tree = ast.parse(data, path)
-            _add_notes(tree, file, set(watched.get(file, ())))
+            if file in watched:
+                _note_statements(tree, file, set(watched[file]))
+            _note_functions(tree, file)
             return compile(tree, path, "exec", dont_inherit=True)
         return usual(loader, data, path, *more, **options)
 
@@ -59,9 +61,7 @@ def trace(top: str, watched: dict[str, list[int]]) -> set[int | str]:
     return ran
 
 
-def _add_notes(tree: ast.AST, file: str, lines: set[int]) -> None:
-    if not lines:
-        return
+def _note_statements(tree: ast.AST, file: str, lines: set[int]) -> None:
     for node in list(ast.walk(tree)):
         for field, block in ast.iter_fields(node):
             if isinstance(block, list) and block and isinstance(block[0], ast.stmt):
@@ -71,6 +71,9 @@ def _add_notes(tree: ast.AST, file: str, lines: set[int]) -> None:
                         noted.append(_note(f"{file}:{statement.lineno}", statement))
                     noted.append(statement)
                 setattr(node, field, noted)
+
+
+def _note_functions(tree: ast.AST, file: str) -> None:
     for name, function in list(functions(tree)):
         place = 1 if does_nothing(function.body[0]) else 0
         function.body.insert(place, _note(function_id(file, name), function.body[0]))
