@@ -87,3 +87,9 @@ def test_a_field_that_history_recorded_may_not_vanish(run, grader, fields, code)
     raw = {"result": {"is_correct": True, "tags": [], "latex": "x"}}
     grader.answer = replying(**fields)
     assert run([submission(raw_response=raw)], fail_on=["fields"]).exit_code == code
+
+
+def test_another_mark_fails_though_it_was_seen_only_while_checking_a_field(run, grader, serve):
+    grader.answer = replying(latex="y", is_correct=iter([True, False]).__next__)
+    done = run(distinct(1), baseline_endpoint=serve(replying(latex="x")).url)
+    assert [(each.status, *each.labels) for each in done.records] == [("failed", "flaky")]

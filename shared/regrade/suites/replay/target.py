@@ -82,11 +82,24 @@ class ReplayTarget:
             self._field_rechecks.update(fields)
             again = await _reply_or_fault(self._candidate, request)
             if not isinstance(again, str):
-                markings.again = again.marking
-                if again.marking.agrees_with(markings.candidate):
-                    noise = await self._noise_in(request, markings, again.marking)
-                    self._noisy_fields.update(noise)
+                await self._weigh_second(request, markings, again.marking, mark_changed)
         markings.noise = sorted(self._noisy_fields.intersection(markings.candidate.fields))
+
+    async def _weigh_second(
+        self, request: Request, markings: Markings, again: Marking, mark_changed: bool
+    ) -> None:
+        first = markings.candidate
+        if again.agrees_with(first):
+            noise = await self._noise_in(request, markings, again)
+            self._noisy_fields.update(noise)
+            # Which requests are asked again for a field depends on their order; results must not.
+            if mark_changed or noise:
+                markings.again = again
+        elif mark_changed:
+            markings.again = again
+        else:
+            # It was asked again for a field's sake, and showed another mark.
+            markings.candidate, markings.again = again, first
 
     def _may_be_noise(self, field: str) -> bool:
         if field in self._noisy_fields:
