@@ -171,6 +171,13 @@ def test_students_text_cannot_drive_the_terminal_or_ci(replay, grader):
     assert not any(line.lstrip().startswith("::") for line in done.out.splitlines())
 
 
+def test_a_history_with_the_reports_name_is_kept(cli, grader):
+    history = json.dumps(distinct(2))
+    Path("report_data.json").write_text(history)
+    done = cli(*run_flags(grader.url, "./report_data.json"))
+    assert (done.code, Path("report_data.json").read_text()) == (2, history)
+
+
 def test_the_demo_shows_a_bug_a_fix_and_a_probes_find_and_exits_0(cli):
     done = cli("demo")
     assert (done.code, done.report["verdict"]) == (0, "failed")

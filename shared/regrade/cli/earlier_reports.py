@@ -20,10 +20,15 @@ _SUITES = {"eval": "models", "onehop": "onehop"}
 
 def remove(words: Sequence[str]) -> None:
     """Remove the working folder's report, and those in the command's `report_dir`."""
-    _unlink(Path(DATA_FILE))
+    paths = [Path(DATA_FILE)]
     for folder in list(_report_folders(words)) or _project_folders(words):
-        for name in REPORT_FILES:
-            _unlink(Path(os.path.expanduser(folder), name))  # noqa: PTH111
+        paths += [Path(os.path.expanduser(folder), name) for name in REPORT_FILES]  # noqa: PTH111
+    values = (word.rpartition("=")[2] for word in words)
+    named = {Path(value).resolve() for value in values if Path(value).name in REPORT_FILES}
+    for path in paths:
+        if named and path.is_file() and path.resolve() in named:
+            raise UsageError(f"The run's report would replace {path}; give that file another name.")
+        _unlink(path)
 
 
 def _unlink(path: Path) -> None:

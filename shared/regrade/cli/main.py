@@ -47,12 +47,12 @@ EXTRAS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
-    if _may_give_a_verdict(argv):
-        earlier_reports.remove(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Students' text may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if _may_give_a_verdict(argv):
+            earlier_reports.remove(argv)
         with sigterm_as_ctrl_c():
             return _dispatch(argv)
     except RegradeError as error:
