@@ -1,7 +1,7 @@
 """The response areas of a function in Lambda Feedback's schema, and what each one sends."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, text
@@ -102,9 +102,10 @@ class Areas:
         """An area that cannot be read has a `fault`, which spoils no other."""
         faults = self._cases_that_are_not_json(areas)
         readable = [area for area in areas if area not in faults]
-        symbols = json_of(self._connection, _SYMBOLS.format(id=self.id_type), areas=readable)
+        listed = sql_array(readable)
+        symbols = json_of(self._connection, _SYMBOLS.format(id=self.id_type), areas=listed)
         select_cases = _CASES.format(id=self.id_type, order=self._order_of_cases())
-        cases = json_of(self._connection, select_cases, areas=readable)
+        cases = json_of(self._connection, select_cases, areas=listed)
         loaded = {}
         for area in readable:
             try:
@@ -188,7 +189,7 @@ class Areas:
             return {}
         faults = {}
         select = _CASE_TEXTS.format(id=self.id_type)
-        for area, *texts in json_of(self._connection, select, areas=list(areas)):
+        for area, *texts in json_of(self._connection, select, areas=sql_array(areas)):
             for stored in texts:
                 try:
                     if stored == "" or "\\u0000" in jsontext.exact(parsed(stored, "a case")):
@@ -196,6 +197,12 @@ class Areas:
                 except ValueError as error:
                     faults[area] = str(error)
         return faults
+
+
+def sql_array(items: Iterable[str]) -> str:
+    """An array as PostgreSQL reads it. pg8000 would escape a list one character at a time."""
+    escaped = (item.replace("\\", "\\\\").replace('"', '\\"') for item in items)
+    return "{" + ",".join(f'"{item}"' for item in escaped) + "}"
 
 
 def json_of(connection: Connection, query: str, **values: Any) -> Any:

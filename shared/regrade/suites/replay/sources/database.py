@@ -17,7 +17,7 @@ from regrade.inputs import jsontext
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
 from regrade.suites.replay.sources import base
-from regrade.suites.replay.sources.areas import Area, Areas, Column, is_jsonb, json_of
+from regrade.suites.replay.sources.areas import Area, Areas, Column, is_jsonb, json_of, sql_array
 from regrade.suites.replay.sources.base import Question, Source, Submissions, parsed
 from regrade.suites.replay.sources.connection import snapshot
 from regrade.suites.replay.sources.grades import declared_decimals, read_grade
@@ -119,11 +119,13 @@ class DatabaseHistory(Source):
         if len(chosen) < limit:
             self._count_left_out(sql)
         where = sql.typed("id = ANY (CAST(:ids AS {id}[]))")
-        return where, {"ids": [each for each, _ in chosen]}, {area for _, area in chosen}
+        ids = sql_array(each for each, _ in chosen)
+        return where, {"ids": ids}, {area for _, area in chosen}
 
     def _count_left_out(self, sql: "_Sql") -> None:
         by_area = sql.areas.left_out
-        for area, reason, rows in sql.json(_LEFT_OUT, all_areas=[*self.areas, *by_area]):
+        all_areas = sql_array([*self.areas, *by_area])
+        for area, reason, rows in sql.json(_LEFT_OUT, all_areas=all_areas):
             self.left_out[by_area.get(area, reason)] += rows
 
     def _read_questions(self, sql: "_Sql", loaded: Mapping[str, Area]) -> None:
@@ -168,7 +170,11 @@ class _Sql:
             excluded = _uuids(excluded)
         else:
             self._words = {"id": "text", "folded": "lower(id)", "hash": "hashtextextended"}
-        self.values = {"areas": list(areas.eligible), "since": since, "excluded": list(excluded)}
+        self.values = {
+            "areas": sql_array(areas.eligible),
+            "since": since,
+            "excluded": sql_array(excluded),
+        }
 
     def typed(self, query: str) -> str:
         return query.format(**self._words)
