@@ -10,6 +10,7 @@ from regrade.suites.replay.marking import Marking, Markings, same_mark
 from regrade.suites.replay.standard import (
     Basis,
     Standard,
+    as_recorded,
     compare,
     recorded_standard,
     referee_call,
@@ -61,6 +62,8 @@ _WAS: dict[Basis, str] = {
 
 def judge(expected: Expected, markings: Markings, fail_on: Collection[Aspect] = ()) -> Outcome:
     """The outcome of a record. Besides its mark, the aspects in `fail_on` must be unchanged."""
+    if not fail_on and as_recorded(expected, markings):
+        return Outcome("passed")
     outcome = _judge(expected, markings, fail_on)
     if expected.probe:
         # A probe is no student's work: it has no history, and excuses are bounded apart from it.

@@ -47,6 +47,24 @@ def recorded_standard(expected: Expected, new: Marking | None) -> Standard | Non
     return Standard("recorded", recorded, expected.decimals)
 
 
+def as_recorded(expected: Expected, markings: Markings) -> bool:
+    """Whether all that was said is a verdict which repeats history exactly, as most do.
+
+    Such a record needs no comparing. False says nothing: it may still be unchanged.
+    """
+    new = markings.candidate
+    return (
+        new.kind == "verdict"
+        and new.points is not None
+        and new.points == expected.grade
+        and expected.was_correct in (None, new.points)
+        and new.feedback == expected.feedback
+        and new.fields in ({}, expected.fields)
+        and not (expected.error or expected.accepted or expected.probe)
+        and markings in (Markings(new), Markings(new, baseline=new))
+    )
+
+
 def compare(standard: Standard, new: Marking) -> Comparison:
     """Whether the new marking gives the standard's mark."""
     old = standard.marking

@@ -17,7 +17,7 @@ from regrade.suites.replay.marking import Marking, Markings
 from regrade.suites.replay.referees import IN_SMALL_SAMPLE, Referee
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
-from regrade.suites.replay.standard import compare, standard_for
+from regrade.suites.replay.standard import as_recorded, compare, standard_for
 
 # A field that gates nothing is taken for steady once it has come back alike so many times.
 FIELD_RECHECKS = 20
@@ -148,6 +148,8 @@ def _differences(job: ReplayJob, markings: Markings) -> tuple[bool, set[str]]:
     """Whether any record's mark changed, and the fields that differ for the others."""
     mark_changed, fields = False, set()
     for record in job.records:
+        if as_recorded(record.expected, markings):
+            continue
         standard = standard_for(record.expected, markings)
         if standard and compare(standard, markings.candidate) == "changed":
             mark_changed = True
