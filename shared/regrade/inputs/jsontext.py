@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ Fields = dict[str, msgspec.Raw]
 
 # Numbers keep their spelling, so that 1.10 and 0.1000000000000000001 arrive as they were stored.
 parse_exact = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_decode = msgspec.json.Decoder().decode
 _decode_fields = msgspec.json.Decoder(Fields).decode
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
@@ -47,10 +47,12 @@ def parse(text: str | bytes) -> Any:
 
 def parse_reply(body: bytes) -> Any:
     """`parse`, with U+FFFD for half an emoji, which servers leave when they cut text short."""
-    if _brackets(body) <= MAX_DEPTH:
+    if len(body) <= 2 * MAX_DEPTH or _brackets(body) <= MAX_DEPTH:
         # Several times as fast, but it refuses NaN and half an emoji.
-        with suppress(ValueError):
-            return msgspec.json.decode(body)
+        try:
+            return _decode(body)
+        except ValueError:
+            pass
     value = parse(body)
     if not _SURROGATE_ESCAPE.search(body):
         return value

@@ -68,7 +68,7 @@ def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict
 
 def _job(key: str, groups: list[Submissions], acceptances: dict[str, dict[str, Any]]) -> ReplayJob:
     former_key = ""
-    if key not in acceptances:
+    if acceptances and key not in acceptances:
         former_key = next(
             (each.former_key for each in groups if each.former_key in acceptances), ""
         )
@@ -92,15 +92,18 @@ def _needing_no_baseline(
     # In the first format, a baseline only excused changes.
     if earlier and earlier.format_version > 1 and _had_baseline(earlier):
         raise UsageError(f"rerun: run {earlier.id} was held to a baseline; name one again")
+    if earlier or not settings.fail_on:
+        yield from made
+        return
     recorded: set[Aspect] = set()
     for job in made:
         for record in job.records:
-            standard = standard_for(record.expected, None) if settings.fail_on else None
+            standard = standard_for(record.expected, None)
             if standard:
                 recorded.update(aspects.stored(standard.marking))
         yield job
     for aspect in ("feedback", "fields"):
-        if aspect in settings.fail_on and aspect not in recorded and not earlier:
+        if aspect in settings.fail_on and aspect not in recorded:
             raise UsageError(
                 f"fail_on: the sample has no recorded {aspect} to compare with; name a baseline"
             )

@@ -84,6 +84,7 @@ def gist_digest(words: str) -> str:
     return f"{zlib.crc32(words.encode()):x}"
 
 
+@lru_cache(maxsize=256)
 def grade_class(grade: float | None) -> str:
     """The character that stands for a grade."""
     if grade is None:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from regrade.inputs import jsontext
 from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.request import Params
@@ -20,7 +22,7 @@ _CONTEXT = ("submission_context", "submissionContext")
 _NOT_FIELDS = ("is_correct", "feedback", "awardedPoints", "message", "feedbackId")
 
 
-class _Reply(NamedTuple):
+class _Reply(Struct):
     was_correct: bool | None = None
     error: dict[str, Any] | None = None
     fields: dict[str, Any] | None = None
