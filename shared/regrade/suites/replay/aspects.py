@@ -23,8 +23,10 @@ def differing_fields(old: Marking, new: Marking, old_is_whole: bool) -> list[str
     """The names, as the new reply spells them, of the other fields that differ."""
     if old.fields == new.fields or old.points is None or new.points is None:
         return []
+    if not (old_is_whole or new.fields):
+        return []
     # A reply that has only names of the stored one came over the same wire.
-    if old_is_whole or (new.fields and new.fields.keys() <= old.fields.keys()):
+    if old_is_whole or new.fields.keys() <= old.fields.keys():
         names = sorted(old.fields.keys() | new.fields.keys())
         return [name for name in names if not _same(old.fields.get(name), new.fields.get(name))]
     # A stored reply may have come over another wire, which spells and offers other names.

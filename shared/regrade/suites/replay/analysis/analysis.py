@@ -88,8 +88,10 @@ def analyse(settings: ReplaySettings, view: ReplayView) -> Analysis:
     opinions, beyond, noise = OpinionSurvey(), BeyondSurvey(), NoiseSurvey()
     in_trouble = totals.tally.failed + totals.tally.errored > 0
     for seen in evidence(view):
-        for survey in (questions, counts, opinions, beyond, noise):
-            survey.add(seen)
+        counts.add(seen)
+        if not _says_only_that_it_passed(seen):
+            for survey in (questions, opinions, beyond, noise):
+                survey.add(seen)
         if in_trouble:
             search.sample(seen)
     analysis = counts.analysis(has_passes=counts.records >= totals.tally.records)
@@ -103,6 +105,12 @@ def analyse(settings: ReplaySettings, view: ReplayView) -> Analysis:
         for group in analysis.groups:
             group.cause.id = group_id(group.change, group.rule)
     return analysis
+
+
+def _says_only_that_it_passed(seen: Evidence) -> bool:
+    """As most do: no reply was kept, and there is no baseline's time to compare."""
+    result = seen.result
+    return seen.outcome.status == "passed" and result.reply is None and not result.other_ms
 
 
 def _has_baseline(view: ReplayView) -> bool:
