@@ -18,6 +18,7 @@ from regrade.errors import StorageError
 from regrade.inputs import jsontext
 from regrade.suites.replay.sources import database as database_history
 from regrade.suites.replay.sources.address import database_url
+from regrade.suites.replay.sources.areas import sql_array
 from tests.replay.sources.conftest import FUNCTION, draw
 from tests.support import postgres as pg
 
@@ -57,6 +58,12 @@ def test_text_ids_are_sampled_and_excluded_in_any_case(sql, export):
     before = list(export())
     exclude([before[0].lower(), before[1]])
     assert export().keys() & set(before) == set(before[2:])
+
+
+def test_any_text_survives_in_an_array(sql):
+    odd = ["", "NULL", " a ", "a,b", "{a}", 'a"b', "a\\", '\\"', "a\nb", "é'%s:x"]
+    for items in (odd, []):
+        assert sql("SELECT CAST(:items AS text[])", items=sql_array(items)) == [[items]]
 
 
 def test_a_failed_exclusion_lookup_is_never_ignored(sql, cli, grader, monkeypatch):
