@@ -1,6 +1,7 @@
 """Chooses the command, loads `.env`, and turns errors into one line and an exit code."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -46,6 +47,8 @@ EXTRAS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # A run holds thousands of small objects at a time. Python would search them after every 700.
+    gc.set_threshold(20_000)
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Students' text may hold characters that the terminal's encoding lacks.

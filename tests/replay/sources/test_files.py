@@ -185,3 +185,4 @@ def test_an_export_never_replaces_the_history_that_it_reads(cli):
 
 def test_a_total_row_is_no_submission(read):
     assert read(CSV + "Total,,,1.5,\n") == ROWS
+    assert read(CSV + "Total,,30.9,1.5,\n") == ROWS

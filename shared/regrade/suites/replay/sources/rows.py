@@ -36,6 +36,9 @@ _encode = msgspec.json.Encoder().encode
 # An id, its question, its row's layout and the row.
 Eligible = tuple[str, Asked, Layout, Cells]
 
+# The id of the row that a spreadsheet puts under a table.
+_TOTALS = ("total", "totals", "sum")
+
 
 class _Seen(NamedTuple):
     """Rows with one set of columns, and the questions that they have had of late."""
@@ -125,7 +128,7 @@ class RowHistory(Source):
                 self._note_unanswered(asked, layout, row)
             else:
                 submission_id = layout.id(cells)
-                if asked.question.answer == '""' and _is_total(submission_id, layout, cells):
+                if submission_id.lower() in _TOTALS and not layout.text(cells, "response").strip():
                     continue
                 if not submission_id:
                     raise UsageError(f"{row[0]} {row[1]}: the id is empty")
@@ -223,10 +226,3 @@ def _gathered(groups: Iterable[Submissions]) -> Iterator[Submissions]:
             yield from gathered.values()
             gathered, weight = {}, 0
     yield from gathered.values()
-
-
-def _is_total(label: str, layout: Layout, cells: Sequence[Cell]) -> bool:
-    """The row that a spreadsheet puts under a table."""
-    return (
-        label.lower() in ("total", "totals", "sum") and not layout.text(cells, "response").strip()
-    )
