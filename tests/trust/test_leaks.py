@@ -15,7 +15,7 @@ from aiohttp import web
 
 import regrade
 from regrade import wiring
-from regrade.backends.embedded import runner
+from regrade.backends.embedded import lanes
 from regrade.engine import work
 from regrade.suites.replay.sources import export
 from tests.replay.conftest import distinct, run_flags, submission, write_history
@@ -183,8 +183,8 @@ def test_no_command_overwrites_its_history(cli, grader, history, words):
 
 
 def test_what_is_answered_is_stored_while_every_lane_is_stalled(run, grader, monkeypatch):
-    assert runner.COMMIT_SECONDS * work.STALLED <= 2
-    monkeypatch.setattr(runner, "COMMIT_SECONDS", 0.3)
+    assert lanes.COMMIT_SECONDS * work.STALLED <= 2
+    monkeypatch.setattr(lanes, "COMMIT_SECONDS", 0.3)
     sound, stored = grader.answer, []
 
     async def stalling(payload):

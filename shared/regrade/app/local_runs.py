@@ -13,7 +13,7 @@ from regrade.app.results import RunResult
 from regrade.app.stored import result_of
 from regrade.app.watching import Watcher
 from regrade.app.workspace import Workspace
-from regrade.backends.embedded.runner import Observer
+from regrade.backends.embedded.lanes import Observer
 from regrade.engine.access import Access
 from regrade.engine.model import CONTINUES, Result, Tally
 from regrade.engine.run import Run
@@ -73,8 +73,9 @@ class _Following(Observer):
         self._announced = 0
 
     def progress(self, run: Run, tally: Tally) -> None:
-        assert run.plan is not None
         check_for_interrupt()
+        if run.plan is None:
+            return
         if self._workspace.remote and self._copy is None:
             from regrade.backends.google.publishing import LiveCopy
 

@@ -101,7 +101,7 @@ def _describe(workspace: Workspace, run: Run) -> dict[str, Any]:
     if totals:
         tally, sampled = totals.tally, totals.sampled
     else:
-        tally, sampled = workspace.progress(run.id).tally, run.plan.records if run.plan else 0
+        tally, sampled = workspace.progress(run.id).tally, run.saved.records if run.saved else 0
     denominator = sampled - tally.skipped
     killed = not run.finished and run.trigger == "cli" and not workspace.runner.is_live(run.id)
     return {

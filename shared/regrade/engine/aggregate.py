@@ -108,7 +108,9 @@ def _fix_totals(services: Services, run: Run) -> Run:
 
 def _count(services: Services, run: Run) -> Conclusion:
     """Totals come from the outcomes themselves, not from the counters that track progress."""
-    jobs, sampled = (run.plan.jobs, run.plan.records) if run.plan else (0, 0)
+    if run.plan is None:
+        return Conclusion(Tally(), 0)
+    jobs, sampled = run.plan.jobs, run.plan.records
     tally, gaps, reached = Tally(), [], 0
     for commit in services.store.commits(run.id):
         if commit.first > reached:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from regrade.engine.access import Access
-from regrade.engine.model import Job
+from regrade.engine.model import Job, Record
 from regrade.engine.ports import Files
 from regrade.engine.run import Batch, Plan, Run
 from regrade.errors import StorageError, UsageError
@@ -47,8 +47,53 @@ def with_unique_ids(jobs: Iterable[Job]) -> Iterator[Job]:
 
 
 def save(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
-    """Write the sample to the run's folder."""
+    """Write the sample to the run's folder. It begins with the run's lead, if that has one."""
     plan = Plan(f"{sample_folder(run)}/{run.attempt}.jsonl", jobs=0, records=0, lanes=lanes)
+    if run.lead:
+        plan.lead_jobs = run.lead.jobs
+        jobs = _after_lead(_saved_jobs(files, run, run.lead), jobs)
+    return _write(jobs, files, plan)
+
+
+def save_lead(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
+    """Write the jobs that will begin the sample."""
+    lead = _write(jobs, files, Plan(f"{sample_folder(run)}/lead.jsonl", 0, 0, lanes))
+    return replace(lead, lead_jobs=lead.jobs)
+
+
+def _saved_jobs(files: Files, run: Run, plan: Plan) -> Iterator[Job]:
+    with files.read(plan.file) as stream:
+        lines = stream.readlines()
+    if len(lines) != plan.jobs:
+        raise _damaged(run)
+    for line in lines:
+        yield from _decoded([line], run)
+
+
+def _after_lead(lead: Iterable[Job], jobs: Iterable[Job]) -> Iterator[Job]:
+    """The lead, and then the other records, told by id: the source may have changed meanwhile."""
+    keys: set[str] = set()
+    taken: set[str] = set()
+    for job in lead:
+        keys.add(job.key)
+        taken.update(*(record.ids for record in job.records))
+        yield job
+    for job in jobs:
+        job.repeat = job.repeat or job.key in keys
+        for record in job.records:
+            if not taken.isdisjoint(record.ids):
+                job.records = list(_records_not_in(taken, job.records))
+                break
+        yield job
+
+
+def _records_not_in(taken: Collection[str], records: Iterable[Record]) -> Iterator[Record]:
+    for record in records:
+        if ids := [each for each in record.ids if each not in taken]:
+            yield replace(record, id=ids[0], twins=tuple(ids[1:]))
+
+
+def _write(jobs: Iterable[Job], files: Files, plan: Plan) -> Plan:
     with files.write(plan.file) as stream:
         for job in jobs:
             for line in _lines(job):
@@ -66,7 +111,7 @@ def batches(
         sizes = array("I", (len(line) for line in stream if line.endswith(b"\n")))
     if len(sizes) != plan.jobs:
         raise _damaged(run)
-    cuts = list(_cut(sizes, plan.lanes))
+    cuts = list(_cut(sizes, plan.lanes, plan.lead_jobs))
     lane_jobs: Counter[int] = Counter()
     for cut in cuts:
         lane_jobs[cut.lane] += cut.size
@@ -141,12 +186,16 @@ def _damaged(run: Run) -> StorageError:
     return StorageError(f"The saved sample of run {run.id} is damaged; start a new run.")
 
 
-def _cut(sizes: Sequence[int], lanes: int) -> Iterator[_Cut]:
+def _cut(sizes: Sequence[int], lanes: int, lead_jobs: int = 0) -> Iterator[_Cut]:
     loads = [(0, lane) for lane in range(lanes)]
     first = 0
     while first < len(sizes):
-        # Batches shrink towards the end, so that lanes finish together.
-        most = min(MAX_BATCH_JOBS, (len(sizes) - first) // (3 * lanes))
+        if first < lead_jobs:
+            # The lead is cut alike before and after the rest is known.
+            most = min(MAX_BATCH_JOBS, lead_jobs // lanes, lead_jobs - first)
+        else:
+            # Batches shrink towards the end, so that lanes finish together.
+            most = min(MAX_BATCH_JOBS, (len(sizes) - first) // (3 * lanes))
         size, weight = 1, sizes[first]
         while size < most and weight + sizes[first + size] <= MAX_BATCH_BYTES:
             weight += sizes[first + size]

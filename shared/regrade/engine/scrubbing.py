@@ -21,6 +21,7 @@ _SHORTEST_SECRET = 6
 _SHORTEST_PATH_SEGMENT = 12
 # It opens an HTML escape, and may itself be escaped, as HTML or JSON.
 _AMPERSAND = r"(?:&|\\{1,4}u0026)(?:amp;)?"
+_ESCAPES_OPEN_WITH = "%&+\\"
 # What may be left of an escape where an excerpt was cut.
 _CUT_ESCAPE = re.compile(r"(?:%\w{0,3}|\\+\w{0,4}|&#?\w{0,8})?\Z")
 
@@ -33,8 +34,7 @@ class Scrubber:
         secrets = {text for endpoint in endpoints for text in _secrets(endpoint)}
         long_enough = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
         self._secrets = sorted(long_enough, key=len, reverse=True)
-        starts = {_any_spelling(secret[:_SHORTEST_SECRET]) for secret in self._secrets}
-        self._start = re.compile("|".join(starts)) if starts else None
+        self._start = _start_of_any(self._secrets) if self._secrets else None
 
     def finds(self, encoded_json: bytes) -> bool:
         """Check quickly whether there is anything to hide. It may raise a false alarm."""
@@ -89,6 +89,14 @@ def _end_of(secret: str, text: str, start: int, may_be_cut: bool) -> int:
             return len(text) if cut_short and _CUT_ESCAPE.match(text, max(ends)) else 0
         ends = further
     return max(ends)
+
+
+def _start_of_any(secrets: list[str]) -> re.Pattern[str]:
+    """Matches one character, at which one of the secrets may start."""
+    starts = "|".join({_any_spelling(secret[:_SHORTEST_SECRET]) for secret in secrets})
+    firsts = re.escape(_ESCAPES_OPEN_WITH + "".join(secret[0] for secret in secrets))
+    # `re` skips quickly to a character of a set, but would try the spellings at every place.
+    return re.compile(f"[{firsts}](?<=(?={starts}).)", re.DOTALL)
 
 
 def _any_spelling(text: str) -> str:

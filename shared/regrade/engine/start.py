@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from regrade.engine import plan as plans
 from regrade.engine.access import Access, EndpointNote, check_endpoint, note
 from regrade.engine.http import Http
+from regrade.engine.model import Job
 from regrade.engine.ports import Reader
 from regrade.engine.reach import check_reachable
 from regrade.engine.recheck import check_same_target
@@ -41,14 +42,23 @@ def new_run(
 
 
 def start(
-    services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler | None = None
+    services: Services,
+    suite: Suite[Any],
+    run: Run,
+    access: Access,
+    sampler: Sampler | None = None,
+    *,
+    with_lead: bool = False,
 ) -> Run:
-    """Store a new run, sample it and publish its batches. If its id is taken, return that run."""
+    """Store a new run, sample it and publish its batches. If its id is taken, return that run.
+
+    `with_lead`, it returns once any lead is published. The caller then calls `draw_sample`.
+    """
     _check_hosts(services, access)
     if not services.store.create_run(run):
         return get_run(services.store, run.id)
     try:
-        return _launch(services, suite, run, access, sampler or suite.sample)
+        return _launch(services, suite, run, access, sampler or suite.sample, with_lead)
     except UsageError:
         delete(services, run)
         raise
@@ -146,23 +156,32 @@ def _reopened(run: Run, notes: dict[str, EndpointNote]) -> Run | None:
 
 
 def _launch(
-    services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler
+    services: Services,
+    suite: Suite[Any],
+    run: Run,
+    access: Access,
+    sampler: Sampler,
+    with_lead: bool = False,
 ) -> Run:
     attempt = run.attempt
     try:
         committed = {}
-        if run.plan:
+        if run.saved:
             committed = {each.first: each.tally.jobs for each in services.store.commits(run.id)}
+        if with_lead and (lead := list(suite.lead(new_sampling(services, suite, access)))):
+            run = _keep_lead(services, run, lead, suite.settings.lanes)
+            plan = run.lead
         else:
-            run = _sample(services, suite, run, access, sampler)
-        if run.plan is None or run.stop or run.attempt != attempt:
+            run = run if run.plan else draw_sample(services, suite, run, access, sampler)
+            plan = run.plan
+        if plan is None or run.stop or run.attempt != attempt:
             return run
-        if sum(committed.values()) >= run.plan.jobs:
+        if sum(committed.values()) >= plan.jobs:
             services.queue.finished(run.id)
             return run
         for endpoint in access.values():
             check_reachable(endpoint)
-        services.queue.publish(plans.batches(services.files, run, run.plan, access, committed))
+        services.queue.publish(plans.batches(services.files, run, plan, access, committed))
     except UsageError:
         raise
     except RegradeError as error:
@@ -170,9 +189,15 @@ def _launch(
     return run
 
 
-def _sample(
+def _keep_lead(services: Services, run: Run, jobs: list[Job], lanes: int) -> Run:
+    lead = plans.save_lead(jobs, services.files, run, lanes)
+    return change_run(services, run.id, lambda current: replace(current, lead=lead))
+
+
+def draw_sample(
     services: Services, suite: Suite[Any], run: Run, access: Access, sampler: Sampler
 ) -> Run:
+    """Read and save the whole sample, and give the run its plan."""
     sampling = new_sampling(services, suite, access)
     sampling.caveats += run.caveats
     jobs = sampler(sampling)
@@ -181,7 +206,9 @@ def _sample(
     plan = plans.save(jobs, services.files, run, suite.settings.lanes)
 
     def planned(current: Run) -> Run | None:
-        if current.attempt != run.attempt or current.stop:
+        # A lead that went badly is reported as a part of the whole sample.
+        given_up = current.stop and current.stop.kind != "error_threshold"
+        if current.attempt != run.attempt or given_up:
             return None
         return replace(
             current, status="running", plan=plan, notes=sampling.notes, caveats=sampling.caveats

@@ -1,6 +1,7 @@
 """When a run has gone so badly that asking the rest would be a waste."""
 
 import math
+import sys
 from decimal import Decimal
 
 from regrade.engine.model import Tally
@@ -11,7 +12,9 @@ BAD_REQUESTS = 50
 class EarlyStop:
     """`--max_error_threshold` as a rule. With none, only a broken target stops the run."""
 
-    def __init__(self, threshold: int | float | None, sampled: int) -> None:
+    def __init__(self, threshold: int | float | None, sampled: int | None) -> None:
+        # While only the lead is known, no count is yet a share of the whole.
+        sampled = sys.maxsize if sampled is None else sampled
         if isinstance(threshold, float):
             threshold = max(1, math.ceil(Decimal(repr(threshold)) * sampled))
         self._most_records = threshold

@@ -209,7 +209,8 @@ class RunView(Generic[RequestT, ExpectedT, ReplyT]):
 
     def results(self) -> Iterator[Result[RequestT, ExpectedT, ReplyT]]:
         """Every result that the totals count, in the suite's own types."""
-        return counted_results(self.store.commits(self.run.id), self.conclusion, self.suite.types)
+        commits = self.store.commits(self.run.id) if self.run.plan else ()
+        return counted_results(commits, self.conclusion, self.suite.types)
 
     def shared_outcomes(
         self,

@@ -180,13 +180,13 @@ async def open_worker(
     services: Services, run: Run, access: Access, limits: WorkLimits
 ) -> AsyncIterator[Worker]:
     """Connect to the run's target, ready to work its batches."""
-    assert run.plan is not None
+    assert run.saved is not None
     suite = services.suite_of(run)
     settings = suite.settings
-    early_stop = EarlyStop(settings.max_error_threshold, run.plan.records)
+    early_stop = EarlyStop(settings.max_error_threshold, run.plan.records if run.plan else None)
     needs_totals = limits.all_lanes or early_stop.possible
     seen = services.store.progress(run.id).tally if needs_totals else Tally()
-    http = Http(settings, _pace(settings, run.plan.lanes, limits), services.allowed_hosts)
+    http = Http(settings, _pace(settings, run.saved.lanes, limits), services.allowed_hosts)
     is_new = run.attempt == 1 and CONTINUES not in run.notes
     trial = _Trial() if suite.first_job_alone and is_new else None
     async with open_job_runner(suite, access, http) as jobs:

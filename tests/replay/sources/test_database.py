@@ -165,7 +165,7 @@ def test_a_database_that_drops_mid_sample_loses_nothing(sql, cli, grader, export
             sql(f"{drop} WHERE application_name = 'regrade'")
             return compact(stored)
 
-        patch.setattr(database_history, "ROWS_PER_FETCH", 3)
+        patch.setattr("regrade.suites.replay.sources.connection.ROWS_PER_FETCH", 3)
         patch.setattr(database_history, "_compact", dropping)
         done = cli("run", "--endpoint", grader.url, *FUNCTION, "--sql_limit", "all")
     assert (done.code, grader.bodies) == (3, [])

@@ -14,6 +14,10 @@ class LocalQueue:
     def publish(self, batches: Iterable[Batch]) -> None:
         self._sources.append(iter(batches))
 
+    def publish_last(self, batches: Iterable[Batch]) -> None:
+        """Put them behind everything that is waiting."""
+        self._sources.insert(0, iter(batches))
+
     def finished(self, run_id: str) -> None:
         """Nothing to deliver: the runner aggregates as soon as its lanes are idle."""
 

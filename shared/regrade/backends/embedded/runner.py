@@ -9,35 +9,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from regrade.backends.embedded.lanes import Observer, work_lanes
 from regrade.backends.embedded.queue import LocalQueue
 from regrade.engine import start as engine
 from regrade.engine.access import Access
 from regrade.engine.aggregate import aggregate, open_view
-from regrade.engine.model import Result, Tally
 from regrade.engine.run import Run, Stop
 from regrade.engine.scrubbing import Scrubber
 from regrade.engine.services import Services
 from regrade.engine.suite import Sampler, Suite
 from regrade.engine.view import RunView
-from regrade.engine.work import Worker, WorkLimits, open_worker, run_if_open
 from regrade.errors import RegradeError, UsageError
 from regrade.host.files import write_whole
 from regrade.host.signals import sigterm_as_ctrl_c
 
-# With the allowance for a stalled request, what is answered is stored within two seconds.
-COMMIT_SECONDS = 1.5
-WATCH_SECONDS = 0.2
 _INTERRUPTED = Stop("interrupted", "The run was interrupted.")
-
-
-class Observer:
-    """Is told how a run goes. It may raise `KeyboardInterrupt` to stop the run."""
-
-    def progress(self, run: Run, tally: Tally) -> None:
-        """Called as work begins and ends, and several times a second between."""
-
-    def failure(self, result: Result) -> None:
-        """Called with each result that has a failed record, as plain JSON."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +45,7 @@ class Runner:
             raise UsageError(f"There is already a run {run.id}.")
 
         def begin() -> Run:
-            return engine.start(self.services, suite, run, access, sampler)
+            return engine.start(self.services, suite, run, access, sampler, with_lead=not sampler)
 
         return self._drive(run.id, begin, access, observer or Observer())
 
@@ -92,7 +78,7 @@ class Runner:
             try:
                 with sigterm_as_ctrl_c():
                     run = begin()
-                    if run.plan and not run.stop and not run.finished:
+                    if run.saved and not run.stop and not run.finished:
                         self._work(run, access, observer)
             except KeyboardInterrupt:
                 engine.stop(self.services, run_id, _INTERRUPTED)
@@ -108,38 +94,13 @@ class Runner:
 
     def _work(self, run: Run, access: Access, observer: Observer) -> None:
         try:
-            asyncio.run(self._work_lanes(run, access, observer))
+            asyncio.run(work_lanes(self.services, self.queue, run, access, observer))
         except RegradeError as error:
             nothing_done = not self.services.store.progress(run.id).tally.jobs
             if isinstance(error, UsageError) and run.attempt == 1 and nothing_done:
                 engine.delete(self.services, run)
                 raise
             engine.stop(self.services, run.id, Stop("fault", Scrubber(access)(str(error))))
-
-    async def _work_lanes(self, run: Run, access: Access, observer: Observer) -> None:
-        assert run.plan is not None
-        async with open_worker(self.services, run, access, WorkLimits(COMMIT_SECONDS)) as worker:
-            worker.on_failure = observer.failure
-            count = min(run.plan.lanes, run.plan.jobs)
-            lanes = {asyncio.create_task(self._work_lane(worker)) for _ in range(count)}
-            try:
-                while lanes:
-                    observer.progress(run, worker.seen)
-                    done, lanes = await asyncio.wait(
-                        lanes, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_EXCEPTION
-                    )
-                    await asyncio.gather(*done)
-                observer.progress(run, worker.seen)
-            finally:
-                for task in lanes:
-                    task.cancel()
-                await asyncio.gather(*lanes, return_exceptions=True)
-
-    async def _work_lane(self, worker: Worker) -> None:
-        while (batch := self.queue.take()) and run_if_open(self.services, batch):
-            await worker.work(batch)
-            # A target that never waits would otherwise starve progress and Ctrl-C.
-            await asyncio.sleep(0)
 
     @contextmanager
     def _claim(self, run_id: str) -> Iterator[None]:

@@ -50,7 +50,7 @@ class LiveCopy:
 def publish(local: Store, remote: Store, run: Run) -> None:
     """Copy whatever is still missing. Firestore calls the run finished only once it has it all."""
     _put(remote, replace(run, status="reporting"))
-    if remote.progress(run.id).tally.jobs != local.progress(run.id).tally.jobs:
+    if run.plan and remote.progress(run.id).tally.jobs != local.progress(run.id).tally.jobs:
         for commit in local.commits(run.id):
             if remote.committed(run.id, commit.first) is None:
                 remote.commit(commit)

@@ -26,10 +26,14 @@ from regrade.suites.replay.referees import IN_SMALL_SAMPLE, SMALL_SAMPLE, Refere
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.settings import ReplaySettings
 from regrade.suites.replay.sources.base import Submissions
-from regrade.suites.replay.sources.choosing import requests
+from regrade.suites.replay.sources.choosing import lead_requests, requests
 from regrade.suites.replay.standard import standard_for
 
 ReplayJob = Job[Request, Expected]
+
+# With fewer, the whole sample is soon read, and may be small enough to referee in full.
+FEWEST_LEAD_REQUESTS = 400
+MOST_LEAD_REQUESTS = 5000
 
 log = logging.getLogger("regrade")
 
@@ -53,6 +57,25 @@ def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
         cap = f"At most {MAX_CALLS * count:,} calls: {MAX_CALLS} for each of {count:,} requests."
         log.info(cap)
         sampling.notes["most_calls"] = MAX_CALLS * count
+
+
+def lead(settings: ReplaySettings, sampling: Sampling) -> list[ReplayJob]:
+    """Some jobs of a large database's whole history, which can be read far sooner than all."""
+    # A checkout's requests are ordered, a cap on calls is stated, and `fail_on` may be refused:
+    # each needs the whole sample before anything is sent.
+    if settings.grader or settings.noisy or settings.fail_on or not settings.whole_database:
+        return []
+    found = list(islice(lead_requests(settings, sampling), MOST_LEAD_REQUESTS))
+    if len(found) < FEWEST_LEAD_REQUESTS:
+        return []
+    acceptances = _acceptances(settings, sampling)
+    if "acceptances_unconfirmed" in sampling.notes:
+        return []
+    made = (_job(key, groups, acceptances) for key, groups in found)
+    ready = [job for job in _with_standards(settings, sampling, made) if not job.fault]
+    if settings.no_dedupe:
+        return [each for job in ready for each in _one_for_each_record(job)]
+    return ready
 
 
 def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict[str, Any]]:

@@ -61,7 +61,7 @@ def as_recorded(expected: Expected, markings: Markings) -> bool:
         and new.feedback == expected.feedback
         and new.fields in ({}, expected.fields)
         and not (expected.error or expected.accepted or expected.probe)
-        and markings in (Markings(new), Markings(new, baseline=new))
+        and markings == Markings(new, baseline=markings.baseline and new)
     )
 
 

@@ -1,9 +1,10 @@
 """Draws a sample from whichever source the settings name."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from regrade.engine.ports import Ledger
 from regrade.engine.suite import Sampling
 from regrade.suites.replay.sources import files
 from regrade.suites.replay.sources.base import Source, Submissions
@@ -24,7 +25,7 @@ def requests(
     if ledger.unconfirmed:
         # Fewer exclusions only test more, so the run can still pass.
         sampling.caveats.append(f"{ledger.unconfirmed}, so exclusions were not applied.")
-    excluded = {submission.lower() for submission in ledger.entries}
+    excluded = _excluded(ledger)
     source = _source(settings, excluded, sampling)
     reach = _Reach()
     keys: set[str] = set()
@@ -46,6 +47,23 @@ def requests(
         sampling.notes["left_out"] = dict(source.left_out)
     if source.caveat:
         sampling.caveats.append(source.caveat)
+
+
+def lead_requests(
+    settings: SourceSettings, sampling: Sampling
+) -> Iterable[tuple[str, list[Submissions]]]:
+    """A seeded share of a large database's requests, each with all of its submissions."""
+    from regrade.suites.replay.sources.database import DatabaseHistory
+
+    ledger = sampling.store.ledger("exclusions", settings.history_of)
+    if ledger.unconfirmed:
+        return ()
+    source = DatabaseHistory(settings, _excluded(ledger), os.environ)
+    return by_request(source.lead(), settings.seed)
+
+
+def _excluded(ledger: Ledger) -> set[str]:
+    return {submission.lower() for submission in ledger.entries}
 
 
 class _Reach:

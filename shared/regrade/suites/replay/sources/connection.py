@@ -14,6 +14,7 @@ from regrade.suites.replay.sources.address import database_address
 CONNECT_SECONDS = 5.0
 LOGIN_SECONDS = 15.0
 STATEMENT_SECONDS = 300.0
+ROWS_PER_FETCH = 5000
 # SQLSTATE classes that no retry mends: login, unknown database, bad SQL, and a refused write.
 _BAD_SETTINGS = ("28", "3D", "42", "25", "0A")
 
@@ -61,6 +62,13 @@ def snapshot(env: Mapping[str, str]) -> Iterator[Connection]:
             yield connection
     except (exc.SQLAlchemyError, OSError, UnicodeError) as error:
         raise _explained(error, host) from None
+
+
+def fetch_history(connection: Connection) -> Iterator[Any]:
+    """The rows of the open cursor called `history`, which is then closed."""
+    while rows := connection.execute(text(f"FETCH {ROWS_PER_FETCH} FROM history")).all():
+        yield from rows
+    connection.execute(text("CLOSE history"))
 
 
 def _explained(error: Exception, host: str) -> RegradeError:

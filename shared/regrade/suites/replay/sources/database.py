@@ -19,12 +19,14 @@ from regrade.suites.replay.request import Params
 from regrade.suites.replay.sources import base
 from regrade.suites.replay.sources.areas import Area, Areas, Column, is_jsonb, json_of, sql_array
 from regrade.suites.replay.sources.base import Question, Source, Submissions, parsed
-from regrade.suites.replay.sources.connection import snapshot
+from regrade.suites.replay.sources.connection import fetch_history, snapshot
 from regrade.suites.replay.sources.grades import declared_decimals, read_grade
 from regrade.suites.replay.sources.recorded import Sent, as_sent, read_reply
 from regrade.suites.replay.sources.settings import SourceSettings
 
-ROWS_PER_FETCH = 5000
+LARGE_TABLE_ROWS = 100_000
+# Of the table, about. They are read in a fraction of a second, and keep a quick grader busy.
+LEAD_ROWS = 25_000
 
 # Areas are given as an array: with a join, the planner reads submissions area by area.
 _IN_AREAS = '"responseAreaId" = ANY (CAST(:areas AS {id}[]))'
@@ -37,6 +39,12 @@ _CHOSEN = f"""
 SELECT coalesce(json_agg(json_build_array(id, "responseAreaId")), '[]')::text FROM (
     SELECT id, "responseAreaId" FROM "Submission" WHERE {_ELIGIBLE}
     ORDER BY {{hash}}(id, CAST(:seed AS bigint)), id LIMIT CAST(:limit AS bigint)) chosen"""
+
+_ESTIMATED_ROWS = """SELECT reltuples FROM pg_class WHERE oid = '"Submission"'::regclass"""
+
+# Chosen by response, so that no request is split between the lead and the rest.
+_IN_LEAD = f"""{_ELIGIBLE}
+AND mod(hashtextextended(submission::text, CAST(:seed AS bigint)), CAST(:one_in AS bigint)) = 0"""
 
 # Responses are grouped as text, because jsonb holds 1.0 and 1 to be equal and a grader may not.
 _GROUPS = """
@@ -96,17 +104,34 @@ class DatabaseHistory(Source):
             loaded = areas.load(self.areas if self._settings.probes else sampled_areas)
             if self._settings.probes:
                 self._read_questions(sql, loaded)
-            columns = areas.tables.get("Submission", {})
-            grade = columns.get("grade", Column("", -1))
-            decimals = declared_decimals(grade.modifier) if grade.type == "numeric" else None
-            rows = connection.execute(
-                text(_select_groups(where, columns)),
-                values,
-                execution_options={"yield_per": ROWS_PER_FETCH},
-            )
-            for page in rows.partitions(ROWS_PER_FETCH):
-                for row in page:
-                    yield self._group(row, loaded[row[0]], decimals)
+            yield from self._groups(sql, where, values, loaded)
+
+    def lead(self) -> Iterator[Submissions]:
+        """Every eligible submission of some of the responses, if the table is large."""
+        with snapshot(self._env) as connection:
+            rows = connection.execute(text(_ESTIMATED_ROWS)).scalar_one()
+            if rows < LARGE_TABLE_ROWS:
+                return
+            areas = Areas(connection, self._settings)
+            sql = _Sql(connection, areas, self._settings.since, self._excluded)
+            values = sql.values | {"seed": self._seed, "one_in": max(8, int(rows) // LEAD_ROWS)}
+            yield from self._groups(sql, sql.typed(_IN_LEAD), values, areas.load(areas.eligible))
+
+    @property
+    def _seed(self) -> int:
+        digest = hashlib.sha256(repr(self._settings.seed).encode()).digest()
+        return int.from_bytes(digest[:8], signed=True)
+
+    def _groups(
+        self, sql: "_Sql", where: str, values: dict[str, Any], loaded: Mapping[str, Area]
+    ) -> Iterator[Submissions]:
+        columns = sql.areas.tables.get("Submission", {})
+        grade = columns.get("grade", Column("", -1))
+        decimals = declared_decimals(grade.modifier) if grade.type == "numeric" else None
+        declare = f"DECLARE history NO SCROLL CURSOR FOR {_select_groups(where, columns)}"
+        sql.connection.execute(text(declare), values)
+        for row in fetch_history(sql.connection):
+            yield self._group(row, loaded[row[0]], decimals)
 
     def _choose(self, sql: "_Sql") -> tuple[str, dict[str, Any], Collection[str]]:
         """A condition on submissions, its values, and the areas that they lie in."""
@@ -114,8 +139,7 @@ class DatabaseHistory(Source):
         if limit is None:
             self._count_left_out(sql)
             return sql.typed(_ELIGIBLE), sql.values, self.areas
-        seed = hashlib.sha256(repr(self._settings.seed).encode()).digest()[:8]
-        chosen = sql.json(_CHOSEN, seed=int.from_bytes(seed, signed=True), limit=limit)
+        chosen = sql.json(_CHOSEN, seed=self._seed, limit=limit)
         if len(chosen) < limit:
             self._count_left_out(sql)
         where = sql.typed("id = ANY (CAST(:ids AS {id}[]))")
@@ -164,7 +188,7 @@ class _Sql:
     def __init__(
         self, connection: Connection, areas: Areas, since: str | None, excluded: Collection[str]
     ) -> None:
-        self._connection, self.areas = connection, areas
+        self.connection, self.areas = connection, areas
         if areas.id_type == "uuid":
             self._words = {"id": "uuid", "folded": "id", "hash": "uuid_hash_extended"}
             excluded = _uuids(excluded)
@@ -180,7 +204,7 @@ class _Sql:
         return query.format(**self._words)
 
     def json(self, query: str, **values: Any) -> Any:
-        return json_of(self._connection, self.typed(query), **self.values, **values)
+        return json_of(self.connection, self.typed(query), **self.values, **values)
 
 
 def _select_groups(where: str, columns: Mapping[str, Column]) -> str:

@@ -11,12 +11,11 @@ from regrade.inputs import jsontext
 from regrade.inputs.tables import listed
 from regrade.suites.replay.sources.base import Source, Submissions
 from regrade.suites.replay.sources.columns import Cells, Layout, find
-from regrade.suites.replay.sources.connection import snapshot
+from regrade.suites.replay.sources.connection import fetch_history, snapshot
 from regrade.suites.replay.sources.grades import declared_decimals
 from regrade.suites.replay.sources.rows import RowHistory, rank_prefix
 from regrade.suites.replay.sources.settings import SourceSettings
 
-ROWS_PER_FETCH = 5000
 # Rows that the server picks beyond the limit, to stand in for those that a filter leaves out.
 SPARE_ROWS = 4000
 _NUMERIC = 1700
@@ -144,9 +143,7 @@ def _open(connection: Connection, select: str) -> None:
 
 def _fetch(connection: Connection, select: str) -> Iterator[Any]:
     _open(connection, select)
-    while rows := connection.execute(text(f"FETCH {ROWS_PER_FETCH} FROM history")).all():
-        yield from rows
-    connection.execute(text("CLOSE history"))
+    return fetch_history(connection)
 
 
 def _describe(connection: Connection, query: str) -> list[dict[str, Any]]:
