@@ -41,6 +41,7 @@ def test_an_unchanged_grader_passes_within_the_stated_cap(gate, caplog):
     done = gate(grader("new"), "--noisy")
     assert (done.code, "At most 1,800 calls" in caplog.text) == (0, True)
     assert 1200 <= done.report["noise"]["calls"] <= 1800
+    assert "Moved most consistently" not in done.out
 
 
 @pytest.mark.parametrize(("borderline", "word"), [(0.1, "harsher"), (0.9, "kinder")])
@@ -49,6 +50,7 @@ def test_a_shift_fails_either_way_with_its_size(gate, borderline, word):
     shift = done.report["noise"]["shift"]
     assert (done.code, word in done.out) == (1, True)
     assert shift["low"] < 0.3 * (borderline - 0.5) < shift["high"]
+    assert "Moved most consistently" in done.out
     assert all(int(each["record"][1:]) % 10 < 3 for each in done.report["noise"]["moved"])
 
 

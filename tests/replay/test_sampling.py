@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from regrade import wiring
-from tests.replay.conftest import distinct, stored_outcomes, submission
+from tests.replay.conftest import distinct, stored_outcomes, submission, write_history
 from tests.support.graders import following
 
 
@@ -75,3 +75,8 @@ def test_a_rerun_says_that_exclusions_apply(replay, cli, grader):
     cli("exclusions", "--eval_function_name", "f", "add", "--ids", "s0")
     again = cli("run", "--endpoint", grader.url, "--rerun", first.report["run_id"])
     assert (again.report["sampled"], "on the exclusion list" in again.out) == (1, True)
+
+
+def test_an_export_counts_probes_apart_from_submissions(cli):
+    flags = ("--from_file", write_history(distinct(3)), "--eval_function_name", "f", "--probes", 5)
+    assert "Saved 3 submissions and 5 probes" in cli("export", *flags, "--output", "o.jsonl").out

@@ -54,6 +54,7 @@ class Exported(NamedTuple):
     submissions: int
     seed: float
     eval_function_name: str
+    probes: int
 
 
 @blocking
@@ -93,7 +94,9 @@ def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
                 count += 1
         if not count:
             raise RegradeError("Nothing was sampled, so nothing was saved.")
-    return Exported(Path(output), count, settings.seed, settings.eval_function_name)
+    probes = sampling.notes["probes"]
+    name = settings.eval_function_name
+    return Exported(Path(output), count - probes, settings.seed, name, probes)
 
 
 def _only(records: Iterable[Record], ids: Collection[str]) -> Iterable[Record]:

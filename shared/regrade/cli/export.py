@@ -23,10 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     saved = regrade.export(args.output, **flags_of(args, args.source_flags))
     if args.json:
-        print_json({"output": str(saved.output), "count": saved.submissions, "seed": saved.seed})
+        counts = {"count": saved.submissions, "probes": saved.probes}
+        print_json({"output": str(saved.output), **counts, "seed": saved.seed})
         return 0
-    print(f"Saved {saved.submissions:,} submissions to {saved.output} (seed {saved.seed}).")
-    print("The file holds students' work; share it with care.")
+    probes = f" and {saved.probes:,} probes" if saved.probes else ""
+    print(f"Saved {saved.submissions:,} submissions{probes} to {saved.output} (seed {saved.seed}).")
+    if saved.submissions:
+        print("The file holds students' work; share it with care.")
     print(
         f"Next:    regrade run --from_file {shlex.quote(str(saved.output))} --sql_limit all"
         f" --eval_function_name {shlex.quote(saved.eval_function_name)} --endpoint URL"

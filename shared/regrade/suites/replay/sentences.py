@@ -112,7 +112,8 @@ def also_counted(settings: ReplaySettings, view: RunView, analysis: Analysis) ->
 
 def tables(analysis: Analysis) -> Iterator[Table]:
     """The requests that moved or slowed most, and what both versions mark wrongly."""
-    if analysis.noise and analysis.noise.moved:
+    # Between two versions that are alike, some requests move by chance alone.
+    if analysis.noise and analysis.noise.moved and analysis.noise.outcome != "same":
         rows = [
             [m.record, m.example, _marks(m.before), _marks(m.now)] for m in analysis.noise.moved
         ]
