@@ -47,10 +47,11 @@ class Questions:
     def add(self, seen: Evidence) -> None:
         if seen.outcome.status not in TROUBLE or seen.values.answer is None:
             return
-        answer = quoted(seen.values.answer, MAX_ANSWER)
-        question = self._by_area.setdefault(seen.outcome.source, _Question(title_of(seen), answer))
-        if answer != question.answer:
-            question.answer_varies = True
+        area, answer = seen.outcome.source, quoted(seen.values.answer, MAX_ANSWER)
+        if area not in self._by_area:
+            self._by_area[area] = _Question(title_of(seen), answer)
+        elif answer != self._by_area[area].answer:
+            self._by_area[area].answer_varies = True
 
     def name(self, area: str) -> str:
         """Such as: question “Free fall” (answer `g*t`)."""
