@@ -71,3 +71,14 @@ def test_each_lane_begins_with_a_parameter_that_the_change_names(repo, run):
     outcomes = [record.status for record in result.records]
     assert len(outcomes) == 60
     assert [place for place, each in enumerate(outcomes) if each == "failed"] == [0, 10]
+
+
+def test_a_response_with_a_rare_word_from_the_diff_goes_first_even_in_a_first_run(repo, run):
+    source = (
+        'SIGNS = ["+"]\ndef grade(response, answer, params):\n    return response[0] in SIGNS\n'
+    )
+    repo.commit({"grader.py": source})
+    repo.write({"grader.py": source.replace('"+"', '"+", "π"')})
+    history = rows(*(f"r{n}" for n in range(60)), "π/6", grade=0)
+    first = next(iter(run(history, seed=0.5, baseline_ref="main").records))
+    assert (first.id, first.status) == ("s60", "failed")

@@ -1,6 +1,6 @@
-"""Puts first the requests that last ran the functions which have changed.
+"""Puts first the requests that last ran the changed functions, or hold words from the diff.
 
-Among them, those with a parameter that a changed line names come sooner.
+The fewer requests that share a function or a word, the more it says about them.
 """
 
 import heapq
@@ -10,10 +10,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import islice
+from math import fsum
 from typing import TYPE_CHECKING, Any
 
 from regrade.engine.model import Job
 from regrade.engine.plan import earliest_places
+from regrade.probes import words_in
 from regrade.suites.replay.graders.memory import Memory
 from regrade.suites.replay.graders.settings import GraderSettings
 from regrade.suites.replay.request import Request
@@ -23,50 +26,59 @@ if TYPE_CHECKING:
 
 MOVED = 40
 """Fewer than the failures that stop a run early, so that the order alone cannot stop one."""
+MOST_NAMES = 100
 
 
 def likeliest_first(
     settings: GraderSettings, jobs: Iterable[Job[Request, Any]]
 ) -> Iterator[Job[Request, Any]]:
     """Give every job, with those most likely to show a change where the lanes begin."""
-    changes = _changes(settings)
-    scores = _scores(settings, changes)
-    if not scores:
+    if not (settings.checkout and settings.baseline_ref):
         yield from jobs
         return
-    lines = (file.source[line - 1] for file in changes for line in file.statements)
-    quoted = {word for line in lines for word in re.findall(r"""["'](\w+)["']""", line)}
-    best: list[tuple[float, int, Job[Request, Any]]] = []
-    count = 0
+    from regrade.suites.replay.graders.changes import changed_code, unified_diff
+
+    changes = list(changed_code(settings).values())
+    by_function = _scores(settings, changes)
+    words = {*words_in(unified_diff(settings)), *islice(_quoted_names(changes), MOST_NAMES)}
     # The sample may be larger than memory.
     with tempfile.TemporaryFile() as spool:
-        for count, job in enumerate(jobs, 1):
+        count, mentions = 0, Counter[str]()
+        for job in jobs:
             pickle.dump(job, spool)
-            if job.key in scores and not job.repeat:
-                named = sum(f'"{word}":' in job.request.params for word in quoted)
-                heapq.heappush(best, (scores[job.key] * (1 + named), -count, job))
-                if len(best) > MOVED:
-                    heapq.heappop(best)
-        best.sort(reverse=True)
+            mentions.update(_mentioned(words, job.request))
+            count += 1
+
+        def numbered() -> Iterator[tuple[int, Job[Request, Any]]]:
+            spool.seek(0)
+            return ((number, pickle.load(spool)) for number in range(count))
+
+        def score(job: Job[Request, Any]) -> float:
+            by_word = fsum(1 / mentions[word] for word in _mentioned(mentions, job.request))
+            return by_function.get(job.key, 0.0) + by_word
+
+        scored = ((score(job), -number, job) for number, job in numbered() if not job.repeat)
+        best = heapq.nlargest(MOVED, (each for each in scored if each[0]))
         moved = dict(zip(earliest_places(count, settings.lanes), best, strict=False))
         taken = {-number for _, number, _ in moved.values()}
-        spool.seek(0)
-        numbered = ((number, pickle.load(spool)) for number in range(1, count + 1))
-        others = (job for number, job in numbered if number not in taken)
+        others = (job for number, job in numbered() if number not in taken)
         for place in range(count):
             yield moved[place][2] if place in moved else next(others)
 
 
-def _changes(settings: GraderSettings) -> list["FileChanges"]:
-    if not (settings.checkout and settings.baseline_ref):
-        return []
-    from regrade.suites.replay.graders.changes import changed_code
+def _quoted_names(changes: list["FileChanges"]) -> Iterator[str]:
+    """Such as the parameters that the changed lines read."""
+    for file in changes:
+        for line in file.statements:
+            yield from re.findall(r"""["'](\w+)["']""", file.source[line - 1])
 
-    return list(changed_code(settings).values())
+
+def _mentioned(words: Iterable[str], request: Request) -> list[str]:
+    return [word for word in words if word in request.response or f'"{word}":' in request.params]
 
 
 def _scores(settings: GraderSettings, changes: list["FileChanges"]) -> dict[str, float]:
-    """A changed function that few requests run says more about those few."""
+    """By request key, for the changed functions that each last ran."""
     checkout, changed = settings.checkout, {each for file in changes for each in file.functions}
     if not (checkout and changed):
         return {}
