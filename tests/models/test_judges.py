@@ -10,6 +10,7 @@ from jsonschema import FormatChecker
 from regrade.engine.gate import wilson
 from regrade.models import Completion, last_number
 from regrade.suites.models import judges
+from regrade.suites.models.final_answers import chosen_letter
 from regrade.suites.models.intervals import clustered_wilson
 from tests.models.support import asked, completion
 from tests.support.needs import reference_data
@@ -237,3 +238,38 @@ def test_a_pattern_that_backtracks_without_end_is_cut_off(monkeypatch):
     monkeypatch.setattr(judges, "REGEX_SECONDS", 0.02)
     with pytest.raises(TimeoutError):
         check_for("regex", r"^(a|aa)+$", False)("a" * 200 + "b")
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("Option A: incorrect\nOption B: correct\nSo I pick B.", None),
+        ("A. Lyon is not the capital.\nThe correct choice is B.", "B"),
+        ("Answer: B. John F. Kennedy", "B"),
+        ("Answer: B (John F. Kennedy)", "B"),
+        ("Answer: E. Paris F. Lyon", None),
+        ("Answer: B (or C)", None),
+        ("Answer: B\n\nThis answer is right.", "B"),
+        ("Answer: A\nWait, that answer is wrong.", None),
+    ],
+)
+def test_a_choice_among_other_words(reply, letter):
+    assert chosen_letter(reply) == letter
+
+
+def test_a_point_is_not_a_spreadsheets_negative(evaluate):
+    rows = [("Vertex?", "(1,2)")]
+    done, _ = evaluate(rows, "--judge", "math", answer=lambda _: completion(r"\boxed{(1,2)}"))
+    assert done.code == 0
+
+
+def test_a_model_judge_is_told_the_letter_of_a_place(evaluate):
+    row = {"prompt": "1+1?", "answer": 1, "c": ["1", "2", "3"]}
+    flags = ("--judge", "llm", "--rubric", "r", "--judge_model", "openai:j")
+    flags += ("--choices_field", "c", "--choices_counted_from", 0)
+    _, server = evaluate([row], *flags, answer=lambda _: completion("VERDICT: PASS"))
+    assert '"reference": "B"' in asked(server.payloads[-1])
+
+
+def test_last_number_takes_a_number():
+    assert last_number(5) == last_number("It is 5.")

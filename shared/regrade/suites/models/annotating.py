@@ -54,7 +54,11 @@ class Annotators:
         question = with_options(annotator.question(prompt, completion), {})
         response, _ = await self._asker.ask(annotator.sut, question, draw)
         transcript.annotator_responses.append(response)
-        return annotator.annotation(response.completions[0])
+        try:
+            return annotator.annotation(response.completions[0])
+        except Exception:
+            self._asker.forget(annotator.sut, question, draw)
+            raise
 
 
 def _explain(error: BaseException) -> str:

@@ -36,9 +36,7 @@ class Asker:
         """The response, with any thinking apart, and its latency unless it was cached."""
         sut = self._suts[spec]
         if self._cache:
-            # A server is known by its address, and local code by its content.
-            place = sut.url or sorted(self._settings.plugins.values())
-            key = digest((self._settings.cache_version, spec, place, prompt, draw))
+            key = self._key(spec, prompt, draw)
             saved = self._cache.get(key)
             if saved:
                 return with_thinking_apart(saved), None
@@ -49,3 +47,13 @@ class Asker:
         if self._cache:
             self._cache.put(key, response)
         return with_thinking_apart(response), ms
+
+    def forget(self, spec: str, prompt: Prompt, draw: str) -> None:
+        """Keep a response that proved useless from being given again."""
+        if self._cache:
+            self._cache.forget(self._key(spec, prompt, draw))
+
+    def _key(self, spec: str, prompt: Prompt, draw: str) -> str:
+        # A server is known by its address, and local code by its content.
+        place = self._suts[spec].url or sorted(self._settings.plugins.values())
+        return digest((self._settings.cache_version, spec, place, prompt, draw))

@@ -31,6 +31,9 @@ class Cache:
     def put(self, key: str, response: Response) -> None:
         self._db.execute("REPLACE INTO replies VALUES (?, ?)", (key, msgspec.json.encode(response)))
 
+    def forget(self, key: str) -> None:
+        self._db.execute("DELETE FROM replies WHERE key = ?", (key,))
+
 
 @contextmanager
 def open_cache(folder: Path) -> Iterator[Cache]:

@@ -126,6 +126,8 @@ def _choices(cells: list[Any]) -> list[str]:
 
 def _answer(settings: ModelSettings, value: Any, choices: list[str]) -> Any:
     if settings.judge == "llm":
+        if choices and value is not None and settings.choices_counted_from is not None:
+            return letters_of(exact_text(value), choices, settings.choices_counted_from)[0]
         return _plain(value) or None
     given = value if isinstance(value, list) else [value]
     if not given:

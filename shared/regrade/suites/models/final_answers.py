@@ -5,11 +5,20 @@ import re
 _BOX = "\\boxed{"
 _ANNOUNCED = re.compile(r"^####(?=[ \t]*\S)|\banswer[ *]{0,3}(?::|is\b:?)", re.I | re.MULTILINE)
 _MARKUP = re.compile(r"\\text(?:bf)?\{|[*_`${}]|\\[()\[\]]")
-_LETTER = re.compile(r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:[)\].:,]+(?: (.*))?| - (.*))?")
+_LETTER = re.compile(
+    r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:[)\].:,]+(?: (.*))?| - (.*)| \((.*)\)\.?)?"
+)
 _ANOTHER_CHOICE = re.compile(
     r"(?:^|[\s(])[A-Z]\)|(?:^|\s)[A-Z]\.\s|\b(?:or|and) \(?[A-Z]\b|^[A-Z]$"
 )
-_LISTED_CHOICE = re.compile(r"^\(?([A-Z])[).:] ", re.MULTILINE)
+_LISTED_CHOICE = re.compile(r"^(?:(?i:option|choice) )?\(?([A-Z])[).:] ", re.MULTILINE)
+_ANNOUNCED_CHOICE = re.compile(
+    rf"{_ANNOUNCED.pattern}|\b(?:correct|right|best|final|my) (?:choice|option)[ *]*(?::|is\b:?)",
+    _ANNOUNCED.flags,
+)
+# As in John F. Kennedy. The first letters are too likely to be choices.
+_INITIAL = re.compile(r"(?<=[a-z] )([F-Z])\. (?=[A-Z][a-z])")
+_PRAISE = re.compile(r"(?:right|correct|final)[.!]?")
 _IS = re.compile(r"\b(?:is|are|equals)\b:?")
 _EQUALS = re.compile(r"(?<![<>!=])=")
 # A line with one of these may offer several answers, or deny the one that it ends with.
@@ -35,7 +44,7 @@ def final_expression(text: str, as_value: bool = False) -> str:
 
 def chosen_letter(text: str) -> str | None:
     """The one choice that a reply names, as a capital letter."""
-    found = _stated(text)
+    found = _boxed(text) if _BOX in text else _announced_choice(text)
     if found is None:
         if len(set(_LISTED_CHOICE.findall(_MARKUP.sub("", text)))) > 1:
             return None
@@ -43,6 +52,17 @@ def chosen_letter(text: str) -> str | None:
         letters = {_letter(lines[0]), _letter(lines[-1])} - {None}
         return letters.pop() if len(letters) == 1 else None
     return _letter(found)
+
+
+def _announced_choice(text: str) -> str | None:
+    """What is announced last, passing over a remark such as "this answer is right"."""
+    _, *announced = _ANNOUNCED_CHOICE.split(text)
+    lines = [_first_line(each) for each in announced]
+    return next((line for line in reversed(lines) if not _PRAISE.fullmatch(line)), None)
+
+
+def _first_line(text: str) -> str:
+    return text.strip("* \t\r\n").partition("\n")[0]
 
 
 def _conclusion(line: str, separator: re.Pattern[str]) -> str:
@@ -53,10 +73,12 @@ def _letter(line: str) -> str | None:
     match = _LETTER.fullmatch(_MARKUP.sub("", line).strip())
     if not match:
         return None
-    rest = match[2] or match[3] or ""
+    letter, rest = match[1].upper(), match[2] or match[3] or match[4] or ""
+    next_choice = chr(ord(letter) + 1)
+    rest = _INITIAL.sub(lambda initial: initial[0] if initial[1] == next_choice else "", rest)
     if _ANOTHER_CHOICE.search(rest) or re.match(r"[A-Z][,.]", rest):
         return None
-    return match[1].upper()
+    return letter
 
 
 def _stated(text: str) -> str | None:
@@ -65,7 +87,7 @@ def _stated(text: str) -> str | None:
     *before, after = _ANNOUNCED.split(text)
     if not before:
         return None
-    return after.strip("* \t\r\n").partition("\n")[0]
+    return _first_line(after)
 
 
 def _boxed(text: str) -> str:

@@ -54,6 +54,10 @@ def read_settings(order: Order) -> ModelSettings:
         values = {name: value for name, value in values.items() if name not in left_out}
     elif flags.param:
         values["params"] = json_values(flags.param, "param")
+    if values.get("rescore"):
+        # The run says what was tested, unless the command itself names something else.
+        left_out = {"dataset", "test"}.intersection(order.from_project)
+        values = {name: value for name, value in values.items() if name not in left_out}
     if order.for_cloud:
         return _for_cloud({**values, "plugins": _versions(values, flags)})
     if values.get("dataset"):

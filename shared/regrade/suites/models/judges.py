@@ -21,7 +21,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Er
 # (7) and 7- stand for -7 in accounts, and Excel turns 3/4 into 4-Mar or Mar-04.
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _SPREADSHEET_NUMBER = re.compile(
-    rf"[$€£]? ?(\([$€£]?[\d.,]+\)|[\d.,]+-)|\d\d?-{_MONTH}|{_MONTH}-\d\d"
+    rf"[$€£]? ?(\([$€£]?[\d.]+(,\d{{3}}[\d.]*)*\)|[\d.,]+-)|\d\d?-{_MONTH}|{_MONTH}-\d\d"
 )
 _STANDARD_FORMAT = re.compile(
     r'"format": "(date-time|time|duration|(?:idn-)?hostname|[ui]ri(?:-reference)?|uri-template'

@@ -47,9 +47,9 @@ class NotPlain(ValueError):
     """The last number is only part of an expression, as the 3 of 2√3 is."""
 
 
-def last_number(text: str) -> Fraction:
+def last_number(text: str | float) -> Fraction:
     """Read the last number. Raise `ValueError` if there is none, or it could be misread."""
-    text = _without_latex(text.translate(_PLAIN))
+    text = _without_latex(str(text).translate(_PLAIN))
     found = deque(_TOKEN.finditer(text), maxlen=1)
     if not found:
         raise ValueError("it has no number")

@@ -102,6 +102,8 @@ class ModelSettings(Settings, kw_only=True):
     data_dir: Annotated[
         str | None, about("where data and cached replies are kept (default: under $REGRADE_HOME)")
     ] = None
+    has_own_server: bool = False
+    """The rescored replies are not OpenAI's, so neither they nor the key may go there unasked."""
     plugins: dict[str, str] = {}
     """The SHA-256 of each local Python file that the run loads, by path."""
     folder: str = ""

@@ -73,6 +73,9 @@ class ModelSuite(Suite[ModelSettings]):
         access = {}
         for provider in self._providers():
             role = chat.role_of(provider)
+            named = role in given and given[role].url
+            if role == "target" and self.settings.has_own_server and not named:
+                raise UsageError("base_url: the run had a server of its own; name the judge's")
             access[role] = chat.endpoint_for(
                 provider, given.get(role) if role == "target" else None
             )
