@@ -146,7 +146,7 @@ def test_a_test_that_all_fail_alike_is_pointed_out_before_anything_is_uploaded(
     assert re.findall("All .* alike", graded.out) == [
         "All 3 students fail test noisy, 2 of them alike"
     ]
-    course.grade("rollup")
+    assert course.grade("rollup").code == 0
 
     for file in ("due", "rollup"):
         done = course.grade("upload", "-d", file, "-s", "s2")
@@ -162,3 +162,27 @@ def test_an_earlier_score_that_an_ungraded_student_would_keep_is_pointed_out(cou
     save({"s0": None})
     done = course.grade("upload")
     assert (done.code, "Canvas still has 7." in done.out) == (3, True)
+
+
+def test_grading_one_student_again_keeps_the_others_late_work(course, canvas):
+    course.set_tests(shell("sh a.sh", "hi", rubric=100))
+    date = '[[lab.dates]]\nsuffix = "%s"\ndate = "2026-03-05"\npercentage = %s\n'
+    write(course.tests.parent, {"dates.toml": date % ("due", 1) + date % ("late", 0.75)})
+    for student in ("s0", "s1"):
+        course.student(student)
+        write(course.folder / f"lab-{student}-due", {"a.sh": "echo no"})
+        write(course.folder / f"lab-{student}-late", {"a.sh": "echo hi"})
+    for words in (("-d", "due"), ("-d", "late"), ("-d", "late", "-s", "s1")):
+        assert course.grade("class", *words).code == 0
+    assert course.grade("rollup").code == 0
+    assert course.grade("upload", "-d", "rollup", "--despite_warnings").code == 0
+    assert [canvas.submissions[each]["score"] for each in (1000, 1001)] == [75, 75]
+
+
+def test_a_wrong_subdir_uploads_no_zeros(course, canvas):
+    course.set_tests(shell("sh a.sh", "hi", rubric=100), subdir="part1")
+    for student in ("s0", "s1"):
+        course.student(student, {"Part1/a.sh": "echo hi"})
+    assert "No student has anything to test" in course.grade("class").out
+    assert course.grade("upload").code != 0
+    assert [canvas.submissions[each]["score"] for each in (1000, 1001)] == [None, None]

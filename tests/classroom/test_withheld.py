@@ -152,3 +152,10 @@ def test_a_hidden_tool_is_noticed_when_the_class_folder_is_the_home(course, monk
     monkeypatch.chdir(course.home)
     course.set_tests(shell("sh run", "hi"))
     assert "tools/greet, which the sandbox does not show" in course.grade("class", "-s", "ann").out
+
+
+def test_the_class_folder_is_not_taken_for_the_instructors_own_solution(course):
+    course.set_tests(shell("sh lab-*/a.sh", "hi"))
+    course.student("s0", {"a.sh": "echo no"})
+    done = course.grade("verify")
+    assert (done.code != 0, "it holds lab-s0" in done.err) == (True, True)

@@ -15,6 +15,8 @@ def warnings(graded: Mapping[str, Marks]) -> list[str]:
 
     Most is enough: every class has a few whose projects fail before they reach the common fault.
     """
+    if len(graded) > 1 and all(marks.absent for marks in graded.values()):
+        return [f"No student has anything to test: {next(iter(graded.values())).absent}"]
     tested = {folder: marks.by_name() for folder, marks in graded.items() if marks.checks}
     found = []
     for name in next(iter(tested.values()), {}):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -105,8 +106,14 @@ def _whom_to_test(config: Config, project: str, given: dict[str, Any]) -> dict[s
     if not folder.is_dir():
         raise UsageError(f"solution: {folder} is not a folder")
     prefixes = [f"{project}-{name}-".casefold() for name in roster.listed(config)]
-    names = [f"{each.name}-".casefold() for each in (folder, *folder.parents)]
-    own = not any(name.startswith(tuple(prefixes)) for name in names)
+
+    def is_students(path: Path) -> bool:
+        return f"{path.name}-".casefold().startswith(tuple(prefixes))
+
+    for inner in chain(folder.glob("*/"), folder.glob("*/*/")):
+        if is_students(inner):
+            raise UsageError(f"solution: it holds {inner.name}; name your own with --solution")
+    own = not any(map(is_students, (folder, *folder.parents)))
     return {"students": [SOLUTION], "solution": str(folder), "solution_is_own": own}
 
 

@@ -15,7 +15,7 @@ from regrade.engine.view import Detail, RunView, Summary
 from regrade.errors import UsageError
 from regrade.suites.classroom import flags, summary
 from regrade.suites.classroom.config import read_config
-from regrade.suites.classroom.marks import Marks, encode_grades, read_grades
+from regrade.suites.classroom.marks import Grade, Marks, encode_grades, read_grades
 from regrade.suites.classroom.project import Project, project_file, read_project
 from regrade.suites.classroom.roster import Repository
 from regrade.suites.classroom.running.grader import Grader, check_tools
@@ -106,7 +106,10 @@ class ClassroomSuite(Suite[ClassroomSettings]):
     def exports(self, view: RunView) -> Iterable[tuple[Path, bytes]]:
         path = self.settings.results_file
         if content := self._results(view):
-            if self._would_lose_students():
+            if self.settings.suffix and (others := self._other_students()):
+                # `grade rollup` would take a student who is missing for one with no late work.
+                content = encode_grades([*others, *self._grades(view)])
+            elif self._would_lose_students():
                 earlier = path.with_name(f"{path.name}.before-{view.run.id}")
                 log.warning("%s had other students, and is kept as %s.", path.name, earlier.name)
                 yield earlier, path.read_bytes()
@@ -115,7 +118,19 @@ class ClassroomSuite(Suite[ClassroomSettings]):
     def _results(self, view: RunView) -> bytes | None:
         if view.conclusion.not_run or not self.settings.writes_results:
             return None
-        return encode_grades(summary.grades(self.settings, summary.standings(self.settings, view)))
+        return encode_grades(self._grades(view))
+
+    def _grades(self, view: RunView) -> list[Grade]:
+        return summary.grades(self.settings, summary.standings(self.settings, view))
+
+    def _other_students(self) -> list[Grade]:
+        """What the results file has of students who are not in this run."""
+        ours = {student.casefold() for student in self.settings.students}
+        try:
+            earlier = read_grades(self.settings.results_file)
+        except UsageError:
+            return []
+        return [grade for student, grade in earlier.items() if student.casefold() not in ours]
 
     def _would_lose_students(self) -> bool:
         path = self.settings.results_file

@@ -179,7 +179,7 @@ class Grader:
         error = _error(ran, file)
         not_found = ran.ending == "unstarted" and ran.code == errno.ENOENT
         if not_found and self._project.inside(test.input[0]) in omitted:
-            error = "Program not built (the copy in the repository is not run)"
+            error = "Program not built (a committed copy runs only if prebuilt names it)"
         try:
             text = ran.output.decode()
         except UnicodeDecodeError:
