@@ -1,5 +1,6 @@
 """Gating a grader that does not agree with itself."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -67,3 +68,14 @@ def test_too_little_evidence_is_no_verdict(gate):
 def test_it_needs_a_baseline(replay):
     done = replay(ROWS[:1], None, "--noisy", answer=grader("new"))
     assert (done.code, "baseline" in done.err) == (2, True)
+
+
+def test_an_accepted_request_is_still_weighed(replay, serve, cli):
+    rows = [*ROWS[:100], *(submission(f"a{n}", "fixed", None) for n in range(100))]
+    fixed = following(lambda response, *_: (response == "fixed", ""))
+    replay([submission("a0", "fixed", 0)], None, "--referee", "none", answer=fixed)
+    assert cli("accept", "--eval_function_name", "f", "--ids", "a0").code == 0
+    marks = itertools.cycle([False, True, False])
+    unsteady = following(lambda response, *_: (response == "fixed" and next(marks), ""))
+    flags = ("--baseline_endpoint", serve(fixed).url, "--noisy", "--referee", "none")
+    assert replay(rows, None, *flags, answer=unsteady).code != 0

@@ -1,7 +1,7 @@
 """Which changed lines were run, and which requests go first."""
 
 import regrade
-from tests.graders.conftest import rows
+from tests.graders.conftest import files_under, rows
 
 GRADER = '''\
 LIMIT = 1
@@ -38,7 +38,7 @@ def test_the_report_lists_changed_lines_that_no_request_ran(repo, run):
         "untraced": 2,
         "first_not_run": [
             {"file": "grader.py", "line": 13, "code": "1 >= 2"},
-            {"file": "unused.py", "line": 2, "code": "return 1"},
+            {"file": "unused.py", "line": 2, "code": ""},
         ],
     }
     sentence = "No request ran 2 of the 3 changed lines in functions: grader.py:13, unused.py:2"
@@ -82,3 +82,23 @@ def test_a_response_with_a_rare_word_from_the_diff_goes_first_even_in_a_first_ru
     history = rows(*(f"r{n}" for n in range(60)), "π/6", grade=0)
     first = next(iter(run(history, seed=0.5, baseline_ref="main").records))
     assert (first.id, first.status) == ("s60", "failed")
+
+
+def test_only_the_graders_tracked_code_gives_words_to_probes(repo, run):
+    echo = "def grade(response, answer, params):\n    return {'is_correct': False, 'feedback': %r}"
+    repo.commit({"grader.py": echo % "Old."})
+    repo.write({"grader.py": echo % "New." + "\nWORD = 'zeta'"})
+
+    def asked():
+        result = run(rows("x"), baseline_ref="main", probes=200, seed=0.5, report_dir="out")
+        return sorted(record.id for record in result.records)
+
+    before = asked()
+    repo.write({"book.toml": "name = 'docs'", "tests/test_it.py": "assert 'tested'"})
+    repo.write({"grader.py": echo % "New." + "\nWORD = 'zeta'  # not 'this'"})
+    repo.git("add", "-A")
+    repo.write({"local.env": "A='hunter'", "mine.py": "def key():\n    return 'hunter'"})
+    assert asked() == before
+    reports = b"".join(files_under("out").values())
+    assert b"zeta" in reports
+    assert b"hunter" not in reports

@@ -10,12 +10,14 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from uv import find_uv_bin
 
+from regrade import UsageError
 from regrade.host.requirements import read_requirements
 from tests.graders.conftest import rows, statuses
 
 GRADER = "import rules\ndef grade(response, answer, params):\n    return response == rules.RIGHT\n"
 POETRY = '[tool.poetry.dependencies]\npython = "^3.9"\nrules = "%s"\n'
 PROJECT = '[project]\nname = "g"\nversion = "1"\ndependencies = ["rules==%s"]'
+LOCKED = '[[package]]\nname = "rules"\nversion = "%s"\n%s\n'
 LAYOUTS = {
     "requirements": lambda version: {
         "app/requirements.txt": "-r ../a.txt",
@@ -26,6 +28,16 @@ LAYOUTS = {
     "poetry.lock": lambda version: {
         "pyproject.toml": POETRY % "*",
         "poetry.lock": f'[[package]]\nname = "rules"\nversion = "{version}"',
+    },
+    "poetry.lock, twice by Python": lambda version: {
+        "pyproject.toml": POETRY % "*",
+        "poetry.lock": LOCKED % (version, 'python-versions = ">=3.9"')
+        + LOCKED % ("0.9", 'python-versions = ">=3.7,<4"'),
+    },
+    "poetry.lock, twice by markers": lambda version: {
+        "pyproject.toml": POETRY % "*",
+        "poetry.lock": LOCKED % (version, "markers = \"os_name == 'posix'\"")
+        + LOCKED % ("3.0", "markers = \"os_name == 'nt'\""),
     },
 }
 
@@ -146,3 +158,28 @@ def test_the_version_of_python_is_the_images(repo, image):
     repo.write({"app/Dockerfile": f"# Python 3.8\nFROM {image}\n", ".python-version": "3.9"})
     assert read_requirements(repo.folder, repo.folder / "app").python == "3.12"
     assert read_requirements(repo.folder, repo.folder).python == "3.9"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "local"),
+    [
+        ("pyproject.toml", PROJECT % 1 + '\n[tool.uv.sources]\nrules = {path="lib"}', True),
+        ("pyproject.toml", PROJECT % 1 + "\n[tool.uv.sources.rules]\npath = 'lib'", True),
+        ("pyproject.toml", PROJECT % 1 + "\n[tool.uv.sources]\nrules.workspace=true", True),
+        ("pyproject.toml", "[project]\ndependencies = ['rules @ ./lib']", True),
+        ("pyproject.toml", PROJECT % 1 + '\n[tool.hatch.version]\npath = "a.py"', False),
+        ("requirements.txt", "rules @ lib", True),
+        ("requirements.txt", "rules-1.0-py3-none-any.whl", True),
+        ("requirements.txt", "rules @ git+ssh://git@127.0.0.1/rules@v1\nzope.event==1", False),
+    ],
+)
+def test_a_package_of_the_projects_own_is_known_however_it_is_spelt(tmp_path, name, text, local):
+    (tmp_path / name).write_text(text)
+    assert read_requirements(tmp_path, tmp_path).local == local
+
+
+def test_one_interpreter_cannot_hold_two_revisions_of_a_local_package(repo, run):
+    repo.commit({"grader.py": GRADER, "requirements.txt": "./lib", "lib/rules.py": ""})
+    repo.write({"lib/rules.py": "RIGHT = 1"})
+    with pytest.raises(UsageError, match="packages of its own"):
+        run(rows("x"), baseline_ref="main", python=sys.executable)

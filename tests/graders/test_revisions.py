@@ -144,7 +144,7 @@ def test_later_edits_do_not_reach_a_run(repo, history):
     assert ask(msgspec.convert(stored, type(settings)), None, "X")[0].marking.points == 0
 
 
-def test_a_resumed_run_tests_the_code_that_it_began_with(repo, run):
+def test_a_run_resumes_only_while_the_code_is_as_it_began(repo, run):
     class Interrupting(Watcher):
         def progress(self, *_):
             raise KeyboardInterrupt
@@ -154,7 +154,36 @@ def test_a_resumed_run_tests_the_code_that_it_began_with(repo, run):
     stopped = run(rows("x", "X"), baseline_ref="main", watcher=Interrupting())
     assert stopped.not_run == 2
     repo.commit({"grader.py": "("})
+    with pytest.raises(regrade.UsageError, match=r"grader\.py has been edited"):
+        regrade.resume(stopped.run_id)
+    repo.write({"grader.py": LENIENT, "notes.txt": "Later."})
     assert statuses(regrade.resume(stopped.run_id)) == {"s0": "passed", "s1": "failed"}
+
+
+def test_errors_are_not_retried_on_code_that_has_since_been_edited(repo, run, cli):
+    repo.commit({"grader.py": "def grade(r, a, p):\n    return r == a or open('missing')\n"})
+    assert run(rows("x", "y", grade=1)).errored == 1
+    repo.write({"grader.py": EQUAL})
+    done = cli("resume", "--retry_errors")
+    assert (done.code, "has been edited" in done.err) == (2, True)
+
+
+def test_a_committed_history_does_not_make_a_commit_differ_from_itself(repo, cli):
+    repo.commit({"grader.py": EQUAL, "history.csv": "id,response,answer,grade\n1,x,x,1\n"})
+    flags = ("--grader", "python:grader.py:grade", "--eval_function_name", "f")
+    done = cli("run", *flags, "--from_file", "history.csv", "--baseline_ref", "main")
+    assert (done.code, "is the same as main" in done.err) == (2, True)
+
+
+def test_a_submodule_that_was_not_updated_is_refused(repo, run, tmp_path):
+    rules = Repo(tmp_path / "rules")
+    old = rules.commit({"a.py": ""})
+    rules.commit({"a.py": "RIGHT = 1"})
+    repo.git("submodule", "add", "-q", str(rules.folder), "rules")
+    repo.commit({"grader.py": EQUAL})
+    repo.git("-C", "rules", "checkout", "-q", old)
+    with pytest.raises(regrade.UsageError, match="git submodule update"):
+        run(rows("x", grade=1))
 
 
 def test_only_a_committed_revision_is_cached(repo, history, monkeypatch):

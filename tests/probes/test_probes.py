@@ -128,16 +128,14 @@ def test_a_huge_answer_gets_only_itself_and_a_blank():
 
 
 DIFF = """\
---- a/README.md
-+++ b/README.md
-@@ -1 +1,2 @@
-+Say "hello".
 --- a/parse.py
 +++ b/parse.py
 @@ -1,2 +1,3 @@
  KEPT = "kept"
 -text = text.replace("^", "**")
-+text = text.replace("^", "**").replace('as', "a*s")  # a comment
++text = text.replace("^", "**").replace('as', "a*s")  # a "comment"
++API_KEY = "hunter"
++"sk-a1b2c3d4e5", "http://u:p@h"
 +raise ValueError("This is a whole sentence of feedback.")
 """
 

@@ -84,6 +84,17 @@ def lead_is_committed():
     return run.plan is None and run.lead and store.progress(run.id).tally.jobs == run.lead.jobs
 
 
+def kill_in_lead(grader, how=signal.SIGKILL):
+    command = [sys.executable, "-c", NEVER_SAMPLES, *map(str, RUN), "--endpoint", grader.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            wait_for(lead_is_committed)
+            process.send_signal(how)
+            assert b"Traceback" not in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+
+
 def test_the_lead_is_stored_before_the_rest_is_read_and_changes_no_outcome(
     before_the_rest, without_lead, cli, grader
 ):
@@ -188,15 +199,8 @@ def test_an_interrupted_run_stores_nothing_afterwards(before_the_rest, cli, grad
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_run_killed_in_its_lead_resumes_exactly(without_lead, cli, grader, how):
-    command = [sys.executable, "-c", NEVER_SAMPLES, *map(str, RUN), "--endpoint", grader.url]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        try:
-            wait_for(lead_is_committed)
-            process.send_signal(how)
-            assert b"Traceback" not in process.communicate(timeout=30)[1]
-        finally:
-            process.kill()
+def test_a_run_killed_in_its_lead_resumes_exactly(before_the_rest, without_lead, cli, grader, how):
+    kill_in_lead(grader, how)
     lead, healthy = list(grader.bodies), grader.answer
 
     grader.answer = following(lambda *_: 1 / 0)
@@ -208,3 +212,33 @@ def test_a_run_killed_in_its_lead_resumes_exactly(without_lead, cli, grader, how
     rechecked = set(lead).intersection(grader.bodies)
     assert len(rechecked) <= 20 < len(lead)
     assert sorted(lead + [body for body in grader.bodies if body not in lead]) == without_lead[1]
+
+
+def test_a_lead_does_not_outlive_its_history(before_the_rest, postgres, history, cli, grader):
+    kill_in_lead(grader)
+    postgres.sql(history, 'TRUNCATE "Submission"')
+    done = cli("resume", "--endpoint", grader.url)
+    assert (done.code, done.report["sampled"]) == (3, 0)
+
+
+def test_a_lead_is_held_to_what_was_accepted_before_it_resumed(before_the_rest, cli, grader):
+    healthy, grader.answer = grader.answer, following(lambda *_: (True, ""))
+    red = cli(*RUN, "--endpoint", grader.url, "--max_error_threshold", "1.0")
+    failed = {name for name, status in statuses(red).items() if status == "failed"}
+    grader.answer, red_id = healthy, red.report["run_id"]
+    kill_in_lead(grader)
+    regrade.accept(FUNCTION, run_id=red_id, ids=failed)
+    stopped = cli("resume", "--endpoint", grader.url)
+    done = cli("resume", stopped.report["run_id"], "--endpoint", grader.url)
+    assert {name for name, status in statuses(done).items() if status == "failed"} == failed
+
+
+def test_a_fault_in_reading_the_rest_is_told_though_the_lead_stopped(before_the_rest, cli, grader):
+    def break_down():
+        wait_for(lambda: next(store.runs()).stop)
+        raise RegradeError("Cannot read the database.")
+
+    store, grader.answer = wiring.local().services.store, lambda _: (404, {})
+    before_the_rest(break_down)
+    done = cli(*RUN, "--endpoint", grader.url)
+    assert (done.code, done.report["reason"]) == (3, "Cannot read the database.")

@@ -48,7 +48,8 @@ def test_rows_without_feedback_excuse_nothing_while_the_grader_gives_none(run, g
 
 
 @pytest.mark.parametrize(
-    ("fields", "code"), [({"tags": [], "latex": "x"}, 0), ({"tags": []}, 1), ({}, 3)]
+    ("fields", "code"),
+    [({"tags": [], "latex": "x"}, 0), ({"tags": []}, 1), ({"tags": [], "tex": "y"}, 1), ({}, 1)],
 )
 def test_a_field_that_an_accepted_reply_had_may_not_vanish(run, grader, fields, code):
     rows = [submission(grade=0)]
@@ -93,3 +94,9 @@ def test_another_mark_fails_though_it_was_seen_only_while_checking_a_field(run, 
     grader.answer = replying(latex="y", is_correct=iter([True, False]).__next__)
     done = run(distinct(1), baseline_endpoint=serve(replying(latex="x")).url)
     assert [(each.status, *each.labels) for each in done.records] == [("failed", "flaky")]
+
+
+def test_a_recorded_field_may_not_vanish_behind_a_new_one(run, grader):
+    recorded = {"result": {"is_correct": True, "response_latex": "x", "matched_case": 1}}
+    grader.answer = replying(latex="y", matched_case=1)
+    assert run([submission(raw_response=recorded)], fail_on=["fields"]).exit_code == 1

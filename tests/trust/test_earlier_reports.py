@@ -70,3 +70,11 @@ def test_the_folder_in_the_settings_file_is_left_when_a_flag_names_another(repla
     replay(distinct(1))
     replay(distinct(1), "--report_dir", "other")
     assert Path("out/junit.xml").exists()
+
+
+@pytest.mark.parametrize("name", ["summary.md", "report.html", "junit.xml"])
+def test_a_users_own_file_of_a_reports_name_is_left_alone(replay, report_dir, name):
+    Path("out", name).write_text("## Mine")
+    done = replay(distinct(1), *report_dir)
+    assert (done.code, "would replace" in done.err) == (2, True)
+    assert (Path("out", name).read_text(), green_files()) == ("## Mine", [name])

@@ -23,6 +23,8 @@ def ask(
     response: Any, answer: Any, params: Mapping[str, Any] | None = None, **flags: Any
 ) -> Marking:
     """Mark one response, and store nothing. The keywords name the grader, as for `run`."""
+    if not isinstance(params, Mapping | None):
+        raise UsageError("params: expected a dict")
     flags.setdefault("eval_function_name", "grader")
     options = Options.take_from(flags)
     options.refuse(FOR_A_RUN, "it goes with run; ask makes no run")

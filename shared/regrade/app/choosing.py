@@ -71,7 +71,7 @@ def history_named(given: str | None) -> str:
 def listed(given: Ids) -> list[str]:
     """The names in one text or several."""
     texts = [given] if isinstance(given, str) else given or ()
-    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    return [name.strip() for text in texts for name in str(text).split(",") if name.strip()]
 
 
 def read_ids(ids: Ids, from_csv: str | Path | None) -> GivenIds:

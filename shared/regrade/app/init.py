@@ -19,7 +19,15 @@ from regrade.suites.replay.graders.changes import MAX_FILE_BYTES, is_test
 
 USUAL_FUNCTION = "evaluation_function"
 USUAL_FILE = "evaluation.py"
-PRIVATE_FILES = (".env", "history.jsonl", "report_data.json", "analysis_*.json", "analysis_*.csv")
+PRIVATE_FILES = (
+    ".env",
+    "history.csv*",
+    "history.json*",
+    "history.parquet",
+    "report_data.json",
+    "analysis_*.json",
+    "analysis_*.csv",
+)
 
 
 class Initialised(NamedTuple):
@@ -52,7 +60,7 @@ def init(
         "# Any flag of `regrade run` can be a key here. Keep secrets out of this file.",
         f"eval_function_name = {_quoted(name)}",
         f"grader = {_quoted(grader)}",
-        "# The same seed asks the same requests, so a run passes once its changes are accepted.",
+        "# With one seed, the same code is asked the same requests, so accepted changes stay so.",
         "seed = 0.5",
         "sql_limit = 1000",
         "# Responses made up from the questions, to try what no student has yet typed.",

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from regrade.app.report_files import is_users_own
 from regrade.errors import StorageError, UsageError
 from regrade.host.files import keep_out_of_git, private_folder, storage_errors, write_whole
 from regrade.reports import REPORTS
@@ -14,10 +15,13 @@ def clear(folder: Path) -> None:
     try:
         private_folder(folder)
         with storage_errors(folder):
-            for name in REPORTS:
+            users_own = [name for name in REPORTS if is_users_own(folder / name)]
+            for name in REPORTS.keys() - users_own:
                 (folder / name).unlink(missing_ok=True)
     except StorageError as error:
         raise UsageError(f"report_dir: cannot use {folder} as a folder: {error}") from None
+    if users_own:
+        raise _would_replace(folder / users_own[0])
 
 
 def prepare(folder: Path, headers: Mapping[str, str], inputs: Iterable[Path]) -> None:
@@ -30,7 +34,7 @@ def prepare(folder: Path, headers: Mapping[str, str], inputs: Iterable[Path]) ->
             with path.open("rb") as stream:
                 ours = stream.read(len(header)) == header
             if path.resolve() in read or not ours:
-                raise UsageError(f"report_dir: a report would replace {path}; name another folder")
+                raise _would_replace(path)
         for path in earlier:
             path.unlink()
     keep_out_of_git(folder, [*REPORTS, *headers])
@@ -44,3 +48,7 @@ def copy(source: Path, destination: Path) -> None:
         return
     with write_whole(destination) as stream, source.open("rb") as content:
         shutil.copyfileobj(content, stream)
+
+
+def _would_replace(path: Path) -> UsageError:
+    return UsageError(f"report_dir: a report would replace {path}; name another folder")

@@ -10,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from regrade.app import project_file
+from regrade.app.report_files import DATA_FILE, REPORT_FILES, is_users_own
 from regrade.errors import UsageError
 
-DATA_FILE = "report_data.json"
-REPORT_FILES = ("report.html", "junit.xml", "summary.md", DATA_FILE)
 _FLAG = "--report_dir"
 _SUITES = {"eval": "models", "onehop": "onehop"}
 
@@ -34,7 +33,8 @@ def remove(words: Sequence[str]) -> None:
 def _unlink(path: Path) -> None:
     # A path that cannot be cleared cannot be written either, which is reported then.
     with suppress(OSError, ValueError):
-        path.unlink()
+        if not is_users_own(path):
+            path.unlink()
 
 
 def _project_folders(words: Sequence[str]) -> list[str]:

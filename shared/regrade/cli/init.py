@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
 def _what_next(done: Initialised) -> list[str]:
     lines = [
         f"Wrote {done.path.name}, for {done.eval_function_name}: {done.grader}. Commit it.",
-        "In a git repository, .gitignore now names .env and the files that quote students.",
+        "In a git repository, .gitignore now names .env, history.csv and the like, and reports.",
         "",
         "regrade needs past submissions, or at least questions. Give one of these:",
         "  DATABASE_URL        the platform's database; put it in .env",

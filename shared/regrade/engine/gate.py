@@ -67,7 +67,7 @@ def _stopped(facts: Facts) -> tuple[Verdict, str]:
     if stop is None:
         return "no_verdict", MISMATCH
     best_case = denominator - facts.totals.tally.failed
-    hopeless = facts.threshold and not meets(best_case, denominator, facts.threshold)
+    hopeless = facts.plan and facts.threshold and not meets(best_case, denominator, facts.threshold)
     if stop.kind == "error_threshold" and hopeless:
         return "failed", f"{stop.message} The pass rate can no longer meet the threshold."
     return "no_verdict", stop.message

@@ -61,6 +61,13 @@ def save_lead(jobs: Iterable[Job], files: Files, run: Run, lanes: int) -> Plan:
     return replace(lead, lead_jobs=lead.jobs)
 
 
+def is_lead(jobs: Iterable[Job], files: Files, run: Run) -> bool:
+    """Whether these are exactly the jobs of the run's saved lead."""
+    assert run.lead is not None
+    with files.read(run.lead.file) as stream:
+        return stream.readlines() == [line + b"\n" for job in jobs for line in _lines(job)]
+
+
 def _saved_jobs(files: Files, run: Run, plan: Plan) -> Iterator[Job]:
     with files.read(plan.file) as stream:
         lines = stream.readlines()

@@ -25,6 +25,7 @@ KEPT_JOBS = "recheck.json"
 
 def check_same_target(services: Services, suite: Suite[Any], run: Run, access: Access) -> None:
     """Refuse if the target now answers a request of this run in another way."""
+    suite.check_unedited()
     if run.saved is None:
         return
     if run.status == "completed":

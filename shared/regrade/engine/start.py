@@ -73,6 +73,8 @@ def resume(services: Services, run_id: str, access: Access, new_endpoint: bool =
     _check_hosts(services, access)
     notes = {role: note(endpoint, run_id) for role, endpoint in access.items()}
     check_same_endpoints(run, notes, new_endpoint)
+    if run.lead and not run.plan:
+        run = _without_stale_lead(services, suite, run, access)
     if suite.rechecks:
         for endpoint in access.values():
             check_reachable(endpoint)
@@ -88,7 +90,7 @@ def stop(services: Services, run_id: str, why: Stop, attempt: int | None = None)
     """Let no more work begin, and have the run closed. The first reason given stands."""
 
     def mark(run: Run) -> Run | None:
-        too_late = run.stop or run.conclusion or attempt not in (None, run.attempt)
+        too_late = _stop_stands(run) or run.conclusion or attempt not in (None, run.attempt)
         return None if too_late else replace(run, stop=why)
 
     run = change_run(services, run_id, mark)
@@ -129,6 +131,22 @@ def new_sampling(services: Services, suite: Suite[Any], access: Access) -> Sampl
 def _found(run: Run | None, run_id: str) -> Run:
     if run is None:
         raise UsageError(f"There is no run {run_id!r}; `regrade runs` lists them.")
+    return run
+
+
+def _stop_stands(run: Run) -> bool:
+    """A lead that went badly still waits for the whole sample, of which it is only a part."""
+    return run.stop is not None and (run.plan is not None or run.stop.kind != "error_threshold")
+
+
+def _without_stale_lead(services: Services, suite: Suite[Any], run: Run, access: Access) -> Run:
+    """Forget the lead and its results, unless it would be drawn alike now, as the rest will be."""
+    jobs = suite.lead(new_sampling(services, suite, access))
+    if plans.is_lead(jobs, services.files, run):
+        return run
+    run = replace(run, lead=None)
+    services.store.delete_run(run.id)
+    services.store.create_run(run)
     return run
 
 
@@ -206,9 +224,7 @@ def draw_sample(
     plan = plans.save(jobs, services.files, run, suite.settings.lanes)
 
     def planned(current: Run) -> Run | None:
-        # A lead that went badly is reported as a part of the whole sample.
-        given_up = current.stop and current.stop.kind != "error_threshold"
-        if current.attempt != run.attempt or given_up:
+        if current.attempt != run.attempt or _stop_stands(current):
             return None
         return replace(
             current, status="running", plan=plan, notes=sampling.notes, caveats=sampling.caveats

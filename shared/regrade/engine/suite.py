@@ -170,6 +170,9 @@ class Suite(ABC, Generic[S]):
     def check_for_cloud(self) -> None:
         """Raise a `UsageError` for settings that would read a function's files or run code."""
 
+    def check_unedited(self) -> None:
+        """Before a run goes on, raise a `UsageError` if its target is known to have changed."""
+
     def agrees(self, earlier: Result, later: Result) -> bool:
         """Whether two results of one job could have come from one version of the target."""
         return [each.status for each in earlier.outcomes] == [e.status for e in later.outcomes]

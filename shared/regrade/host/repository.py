@@ -56,6 +56,15 @@ def submodules(top: Path) -> list[str]:
     return [path for path in listed if (top / path / ".git").exists()]
 
 
+def submodules_elsewhere(top: Path) -> Iterator[str]:
+    """List the submodules that are checked out at another commit than the index records."""
+    for path, recorded in _links(_entries(top, "ls-files", "-z", "--stage")).items():
+        if (top / path / ".git").exists():
+            if resolve(top / path, "HEAD") != recorded:
+                yield path
+            yield from (f"{path}/{inner}" for inner in submodules_elsewhere(top / path))
+
+
 def export(top: Path, commit: str, into: Path) -> None:
     """Write a commit's files as a checkout would, with each submodule at its recorded commit."""
     into.mkdir(parents=True, exist_ok=True)

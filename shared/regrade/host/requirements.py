@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,14 @@ from regrade.inputs.text import read_text
 
 MAX_BYTES = 10_000_000
 _INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
-_LOCAL = re.compile(r"^\s*(?:-e|--editable|-f|--find-links|[./]|[\w-]+/)|file:", re.MULTILINE)
-_LOCAL_IN_TOML = re.compile(r'\b(?:path|directory|editable) = "(?!\.")|\bworkspace = true|file:')
+_LOCAL = re.compile(
+    r"^\s*(?:-e|--editable|-f|--find-links|[./$]|[\w.-]+(?:/|\.whl|\.zip|\.tar\.gz))"
+    r"|^[^@:\n]+@(?!\s*[\w+]+:)|file:",
+    re.MULTILINE,
+)
+_LOCAL_IN_LOCK = re.compile(r'\b(?:path|directory|editable) = "(?!\.")|\bworkspace = true|file:')
+# In the repr of the parsed [tool.uv], which is the same however the TOML is spelt.
+_LOCAL_IN_UV_TABLE = re.compile(r"'(?:path|workspace|find-links)':|file:")
 _IMAGE = re.compile(r"^FROM\s.*(?:python|layer)\S*[:-](3\.\d+)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -76,7 +82,7 @@ def _in_folder(top: Path, folder: Path) -> Requirements | None:
         lock = text_of(folder / "uv.lock")
         sync = ["sync", "--active", "--frozen", "--inexact", "--no-default-groups"]
         sync += ["--no-install-project", "--no-editable"]
-        local = bool(_LOCAL_IN_TOML.search(lock))
+        local = bool(_LOCAL_IN_LOCK.search(lock))
         return Requirements(python=python, install=sync, lines=lock.splitlines(), local=local)
     if pyproject and (folder / "poetry.lock").is_file():
         return _from_poetry(pyproject, tomllib.loads(text_of(folder / "poetry.lock")))
@@ -88,7 +94,7 @@ def _in_folder(top: Path, folder: Path) -> Requirements | None:
     if "dependencies" in project:
         lines = [*project["dependencies"], repr(tools.get("uv"))]
         install = ["pip", "install", "--no-editable", "-r", "pyproject.toml"]
-        local = bool(_LOCAL_IN_TOML.search(text_of(folder / "pyproject.toml")))
+        local = bool(_LOCAL.search("\n".join(lines[:-1])) or _LOCAL_IN_UV_TABLE.search(lines[-1]))
         return Requirements(python=python, install=install, lines=lines, local=local)
     if "poetry" in tools:
         return _from_poetry(pyproject, {})
@@ -112,15 +118,14 @@ def _from_poetry(pyproject: dict[str, Any], lock: dict[str, Any]) -> Requirement
     project = pyproject.get("project", {})
     declared = dict(pyproject.get("tool", {}).get("poetry", {}).get("dependencies", {}))
     python = _poetry_range(declared.pop("python", "")) or project.get("requires-python", "")
-    packages = lock.get("package", [])
-    times_locked = Counter(_normal(package["name"]) for package in packages)
-    pins, from_git = [], {}
-    for package in packages:
+    releases, from_git = defaultdict(list), {}
+    for package in lock.get("package", []):
         name, source = _normal(package["name"]), package.get("source", {})
         if source.get("type") == "git":
             from_git[name] = _git_url(source["url"], source["resolved_reference"], source)
-        elif times_locked[name] == 1 and source.get("type") in (None, "legacy"):
-            pins.append(f"{name}=={package['version']}")
+        elif source.get("type") in (None, "legacy"):
+            releases[name].append(package)
+    pins = [line for name, locked in releases.items() for line in _pins(name, locked)]
     wanted = []
     for line in project.get("dependencies", []):
         name = re.split(r"[^\w.-]", line)[0]
@@ -137,8 +142,36 @@ def _from_poetry(pyproject: dict[str, Any], lock: dict[str, Any]) -> Requirement
         install=install,
         written={name: "\n".join(lines) for name, lines in files.items()},
         lines=[*wanted, *pins, *overrides],
-        local=any(" @ ." in line or "file:" in line for line in wanted),
+        local=bool(_LOCAL.search("\n".join(wanted))),
     )
+
+
+def _pins(name: str, locked: list[dict[str, Any]]) -> list[str]:
+    """A package may be locked at several releases, each for some Pythons or systems.
+
+    Where nothing tells them apart the pins conflict, so no environment is built from a guess.
+    """
+    if len(locked) == 1:
+        return [f"{name}=={locked[0]['version']}"]
+    pins = []
+    for package in locked:
+        markers = package.get("markers")
+        if isinstance(markers, dict):
+            markers = markers.get("main")
+        if not markers:
+            # Before Poetry 2 a lock had no markers. A release serves until the next needs more.
+            oldest = _oldest_python(package)
+            later = [each for each in map(_oldest_python, locked) if each > oldest]
+            markers = f"python_version >= '3.{oldest}'"
+            markers += f" and python_version < '3.{min(later)}'" if later else ""
+        pins.append(f"{name}=={package['version']} ; {markers}")
+    return pins
+
+
+def _oldest_python(package: dict[str, Any]) -> int:
+    """The minor version of the oldest Python 3 that a locked release runs on."""
+    found = re.search(r"(?:>=|\^|~=?)\s*3\.(\d+)", package.get("python-versions", ""))
+    return int(found[1]) if found else 0
 
 
 def _poetry_lines(name: str, given: Any, locked_url: str | None) -> list[str]:

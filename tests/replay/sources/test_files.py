@@ -186,3 +186,13 @@ def test_an_export_never_replaces_the_history_that_it_reads(cli):
 def test_a_total_row_is_no_submission(read):
     assert read(CSV + "Total,,,1.5,\n") == ROWS
     assert read(CSV + "Total,,30.9,1.5,\n") == ROWS
+
+
+@pytest.mark.parametrize("column", ["Grading parameters", "Tolerance", "rtol", "options"])
+def test_a_column_that_may_hold_parameters_is_not_dropped_in_silence(cli, column):
+    Path("h.csv").write_text(f'id,response,answer,grade,{column}\n1,x,x,1,"{{""rtol"": 1}}"\n')
+    export = ("export", "--from_file", "h.csv", "--eval_function_name", "f")
+    assert "--column grade_params=NAME" in cli(*export).err
+    assert cli(*export, "--column", "grade_params=").code == 0
+    assert cli(*export, "--column", f"grade_params={column}").code == 0
+    assert '"grade_params":{"rtol":1}' in Path("history.jsonl").read_text()

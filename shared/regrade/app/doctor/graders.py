@@ -67,7 +67,8 @@ class _Trial:
         spoken = self._other_format(role) if _misunderstood(answers) else None
         if spoken:
             found = f"It gives no mark in {asked_in}, but it speaks {_format(spoken)}."
-            return Check.failed(name, found, f"Use --api_mode {spoken}.")
+            instead = ", in place of [wire]" if self._settings.wire else ""
+            return Check.failed(name, found, f"Use --api_mode {spoken}{instead}.")
         marked = f"{len(verdicts(answers))} of {len(answers)} requests"
         found = f"{self._names[role.name]} marked {marked}, in {asked_in}."
         return failure(name, role, answers) or Check.passed(name, found)

@@ -57,7 +57,9 @@ def _sample(prepared: Prepared) -> tuple[Check, list[Job]]:
     if not jobs:
         return nothing_sampled(), []
     usable = [job for job in jobs if not (job.fault or job.skip)]
-    found = f"{counted(_records(jobs), 'submission')} sampled"
+    probes = _records([job for job in jobs if job.records[0].expected.probe])
+    found = counted(_records(jobs) - probes, "submission")
+    found += f" and {counted(probes, 'probe')} sampled" if probes else " sampled"
     if len(usable) == len(jobs):
         return Check.passed("history", f"{found}."), usable
     why = next(job.fault or job.skip for job in jobs if job.fault or job.skip)

@@ -25,9 +25,8 @@ def differing_fields(old: Marking, new: Marking, old_is_whole: bool) -> list[str
         return []
     if not (old_is_whole or new.fields):
         return []
-    # A reply that has only names of the stored one came over the same wire.
-    if old_is_whole or new.fields.keys() <= old.fields.keys():
-        names = sorted(old.fields.keys() | new.fields.keys())
+    if old_is_whole or _over_one_wire(old, new):
+        names = sorted(old.fields.keys() | (new.fields.keys() if old_is_whole else ()))
         return [name for name in names if not _same(old.fields.get(name), new.fields.get(name))]
     # A stored reply may have come over another wire, which spells and offers other names.
     known = {folded(name): value for name, value in old.fields.items()}
@@ -66,6 +65,12 @@ def exception_ended(old: Marking, new: Marking) -> bool:
 def slowed(new_ms: float, old_ms: float) -> bool:
     """Whether one request took clearly longer. Only many together show a slower grader."""
     return new_ms > MARGIN_RATIO * old_ms and new_ms - old_ms > MARGIN_MS
+
+
+def _over_one_wire(old: Marking, new: Marking) -> bool:
+    """The new reply has only names of the stored one, or joins a name's words in the same way."""
+    shared = new.fields.keys() & old.fields.keys()
+    return shared == new.fields.keys() or any(name != folded(name) for name in shared)
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -134,7 +134,7 @@ def _judge_repeated(expected: Expected, markings: Markings, standard: Standard) 
         if wanted is None or not any(same_mark(mark, wanted) for mark in candidate):
             finding = _mark_finding(standard, markings.candidate)
             return Outcome("failed", (finding,), labels=(ACCEPTED,))
-        return Outcome("passed", labels=(ACCEPTED,))
+        return Outcome("passed", labels=(ACCEPTED, REPEATED))
     history = recorded_standard(expected, markings.baseline)
     if history is None:
         return Outcome("passed", labels=(REPEATED,))

@@ -19,7 +19,7 @@ class Standard(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether the marking is a whole reply, so that what it lacks was not there."""
-        return self.basis == "baseline"
+        return self.basis == "baseline" or (self.basis == "accepted" and bool(self.marking.fields))
 
 
 def standard_for(expected: Expected, markings: Markings | None) -> Standard | None:

@@ -102,6 +102,12 @@ class ReplaySuite(Suite[ReplaySettings]):
         async with graders.open_graders(settings, access, http) as opened:
             yield ReplayTarget(settings, opened, referee)
 
+    def check_unedited(self) -> None:
+        if self.settings.checkout:
+            from regrade.suites.replay.graders.pinning import check_unedited
+
+            check_unedited(self.settings.checkout)
+
     def agrees(self, earlier: ReplayResult, later: ReplayResult) -> bool:
         return versions.could_be_one(earlier, later)
 

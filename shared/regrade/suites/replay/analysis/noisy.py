@@ -7,6 +7,7 @@ from regrade.stats.noise import Outcome
 from regrade.stats.paired import Estimate
 from regrade.suites.replay.analysis.evidence import Evidence
 from regrade.suites.replay.judge import REPEATED
+from regrade.suites.replay.marking import same_mark
 
 
 class Effect(Struct):
@@ -56,7 +57,9 @@ class NoiseSurvey:
         requests.count += 1
         requests.calls += sum(map(len, repeated))
         records = sum(each.records for each in result.outcomes)
-        requests.marks.add(*repeated, records, (seen.outcome.id, seen.example))
+        candidate, baseline = repeated
+        before = _held_to(seen, baseline)
+        requests.marks.add(candidate, before, records, (seen.outcome.id, seen.example))
 
     def noise(self, margin: float) -> Noise:
         if not self._students.count:
@@ -84,6 +87,14 @@ class _Requests:
             requests_needed=found.requests_needed,
             moved=[Moved(*each.label, each.baseline, each.candidate) for each in found.moved],
         )
+
+
+def _held_to(seen: Evidence, baseline: list[float]) -> list[float]:
+    """An accepted mark stands in for the marks of a baseline that never gave it."""
+    accepted = seen.outcome.expected and seen.outcome.expected.accepted
+    if accepted and not any(same_mark(mark, accepted.grade) for mark in baseline):
+        return [accepted.grade] * len(baseline)
+    return baseline
 
 
 def _effect(estimate: Estimate) -> Effect:

@@ -9,16 +9,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from regrade.host import repository
 from regrade.host.git import git_bytes
-from regrade.host.snapshots import differing
-from regrade.suites.replay.graders.code import code_of
+from regrade.host.snapshots import differing, files_in
+from regrade.suites.replay.graders.code import code_of, is_source
 from regrade.suites.replay.graders.inside import tracing
 from regrade.suites.replay.graders.settings import GraderSettings
 
 MAX_FILE_BYTES = 1_000_000
-# An untracked file of these kinds may hold students' work.
-_NOT_CODE = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".html", ".md", ".txt", ".lock", ".log")
-_TEST = re.compile(r"(^|/)(tests?/|test_|conftest\.py$|setup\.py$)|_tests?\.py$")
+_TEST = re.compile(r"(^|/)(tests?/|test_|conftest\.py$|setup\.py$)|[_.]tests?\.\w+$")
 _HUNK = re.compile(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
@@ -32,12 +31,17 @@ class FileChanges:
     source: list[str] = field(default_factory=list)
 
 
-def unified_diff(settings: GraderSettings) -> str:
+def unified_diff(settings: GraderSettings, *, with_tests: bool = False) -> str:
     """Give the diff of the grader's code, or nothing if the run has no baseline revision."""
     folders = _folders(settings)
     if not folders:
         return ""
-    names = [name for name in differing(*folders) if not name.endswith(_NOT_CODE)]
+    private = untracked(settings)
+    names = [
+        name
+        for name in filter(is_source, differing(*folders))
+        if name not in private and (with_tests or not is_test(name))
+    ]
     hunks = {name: _hunks(*folders, name, context=3) for name in names}
     return "".join(f"--- a/{name}\n+++ b/{name}\n{text}" for name, text in hunks.items() if text)
 
@@ -48,8 +52,15 @@ def changed_code(settings: GraderSettings) -> dict[str, FileChanges]:
     return _changed_code(*folders) if folders else {}
 
 
+def untracked(settings: GraderSettings) -> set[str]:
+    """The candidate's files that git does not track. They may hold secrets, so none is quoted."""
+    checkout = settings.checkout
+    assert checkout is not None
+    return set(files_in(code_of(checkout, None))) - set(repository.tracked_files(checkout.top))
+
+
 def is_test(name: str) -> bool:
-    """Whether a Python file's path marks it as no part of the grader."""
+    """Whether a file's path marks it as no part of the grader."""
     return bool(_TEST.search(name))
 
 

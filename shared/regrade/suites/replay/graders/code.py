@@ -20,6 +20,11 @@ _IN_BASE_IMAGE = {
     "dotenv": "python-dotenv",
     "yaml": "pyyaml",
 }
+_SOURCE = re.compile(
+    r"\.(pyx?|[cm]?[jt]s|go|rs|java|kt|scala|c|h|cc|[ch]pp|cs|rb|php|pl|lua|r|jl|m|hs|ml|swift"
+    r"|lean|wls?|mac|g4|lark)$",
+    re.IGNORECASE,
+)
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\.|\w+)", re.MULTILINE)
 
 
@@ -57,6 +62,11 @@ def requirements_of(checkout: Checkout, code: Path) -> Requirements:
 def is_secret(name: str) -> bool:
     """Whether a file is one that no grader is shown, even if it is committed."""
     return bool(re.fullmatch(r"\.env(\..*|rc)?|gha-creds-.*\.json", name.rpartition("/")[2]))
+
+
+def is_source(name: str) -> bool:
+    """Whether a file's name marks it as a program's text."""
+    return bool(_SOURCE.search(name))
 
 
 def _committed(checkout: Checkout, commit: str, kept: Snapshots, candidate: Path) -> Path:

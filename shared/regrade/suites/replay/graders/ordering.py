@@ -40,7 +40,10 @@ def likeliest_first(
 
     changes = list(changed_code(settings).values())
     by_function = _scores(settings, changes)
-    words = {*words_in(unified_diff(settings)), *islice(_quoted_names(changes), MOST_NAMES)}
+    words = {
+        *words_in(unified_diff(settings, with_tests=True)),
+        *islice(_quoted_names(changes), MOST_NAMES),
+    }
     # The sample may be larger than memory.
     with tempfile.TemporaryFile() as spool:
         count, mentions = 0, Counter[str]()

@@ -11,11 +11,17 @@ import msgspec
 
 from regrade.errors import UsageError
 from regrade.host import repository
-from regrade.host.files import keep_out_of_git, private_folder
+from regrade.host.files import file_hash, keep_out_of_git, private_folder
 from regrade.host.snapshots import MAX_FILES, copy_files, differing, files_in
 from regrade.inputs.paths import absolute
 from regrade.suites.replay.graders.checkout import Checkout, DoesNotStart
-from regrade.suites.replay.graders.code import code_of, is_secret, requirements_of, snapshots
+from regrade.suites.replay.graders.code import (
+    code_of,
+    is_secret,
+    is_source,
+    requirements_of,
+    snapshots,
+)
 from regrade.suites.replay.graders.settings import GraderSettings
 
 # What regrade itself leaves in a repository.
@@ -29,6 +35,11 @@ def pin(settings: GraderSettings, folder: Path, home: Path) -> dict[str, Any]:
     file = _grader_file(settings.grader or "", folder)
     in_git = repository.top_of(file.parent if file else folder)
     top = in_git or _top_outside_git(file, folder)
+    if in_git and (stale := next(repository.submodules_elsewhere(top), None)):
+        raise UsageError(
+            f"grader: the submodule {stale} is not at the commit that git records. Run"
+            " `git submodule update --recursive`, or `git add` it if you moved it."
+        )
     lent = [_inside(top, path) for path in settings.grader_file]
     tracked, untracked = _working_files(settings, top, home, bool(in_git))
     grader_file = str(file.relative_to(top)) if file else ""
@@ -59,6 +70,23 @@ def pin(settings: GraderSettings, folder: Path, home: Path) -> dict[str, Any]:
             checkout.baseline_lacks_file = not repository.has_file(top, commit, grader_file)
         pinned["baseline_ref"] = commit
     return pinned | {"checkout": msgspec.to_builtins(checkout)}
+
+
+def check_unedited(checkout: Checkout) -> None:
+    """Refuse to go on with a run's copy, whose verdict would be taken for the working tree's."""
+    copy, top = code_of(checkout, None), checkout.top
+    tracked = set(repository.tracked_files(top)) if checkout.head else set()
+    for name in files_in(copy):
+        matters = is_source(name) or (name in tracked and Path(name).name not in _OURS)
+        if matters and not (copy / name).is_symlink() and not _is_copy(copy / name, top / name):
+            raise UsageError(
+                f"{name} has been edited since the run began, and two versions must not share one"
+                " verdict. Start a new run."
+            )
+
+
+def _is_copy(copy: Path, original: Path) -> bool:
+    return original.is_file() and file_hash(copy) == file_hash(original)
 
 
 def _grader_file(spec: str, folder: Path) -> Path | None:
@@ -165,11 +193,13 @@ def _check_comparison(
     except DoesNotStart as error:
         raise UsageError(f"baseline_ref: {error}") from None
     candidate, spec = code_of(checkout, None), settings.grader or ""
-    changed = [
-        name
-        for name in differing(baseline, candidate)
-        if name in tracked or (baseline / name).exists()
-    ]
+
+    def is_change(name: str) -> bool:
+        # A committed history is in the baseline's copy, and is withheld from the candidate's.
+        withheld = (checkout.top / name).is_file() and not (candidate / name).exists()
+        return name in tracked or ((baseline / name).exists() and not withheld)
+
+    changed = any(map(is_change, differing(baseline, candidate)))
     if not changed and settings.baseline_python in (None, settings.python):
         raise UsageError(
             f"baseline_ref: the working tree is the same as {settings.baseline_ref}, so no change"
@@ -191,10 +221,11 @@ def _check_comparison(
             " both revisions would run one installed copy. Name its file."
         )
     if settings.python and not settings.baseline_python:
-        before, now = (requirements_of(checkout, code).stated for code in (baseline, candidate))
-        if before != now:
+        before, now = (requirements_of(checkout, code) for code in (baseline, candidate))
+        if before.stated != now.stated or now.local:
+            has = "other requirements" if before.stated != now.stated else "packages of its own"
             raise UsageError(
-                f"baseline_ref: {settings.baseline_ref} has other requirements, and under one"
-                " --python that change could not show. Give its interpreter with"
+                f"baseline_ref: {settings.baseline_ref} has {has}, and under one"
+                " --python a change in them could not show. Give its interpreter with"
                 " --baseline_python, or leave out --python to have both built."
             )

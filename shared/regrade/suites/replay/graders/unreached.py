@@ -34,10 +34,10 @@ def changed_lines(settings: GraderSettings, results: Iterable[Result]) -> Change
     """Hold the changes since the baseline revision against what a run's requests ran."""
     if not (settings.checkout and settings.baseline_ref):
         return None
-    from regrade.suites.replay.graders.changes import changed_code
+    from regrade.suites.replay.graders.changes import changed_code, untracked
 
     try:
-        changes = changed_code(settings)
+        changes, private = changed_code(settings), untracked(settings)
     except RegradeError:
         # The code is gone, which has already stopped the run.
         return None
@@ -45,7 +45,7 @@ def changed_lines(settings: GraderSettings, results: Iterable[Result]) -> Change
         return None
     ran = {place for result in results for place in result.facets.get(RAN, "").split("\n")}
     not_run = [
-        Line(file, line, changed.source[line - 1].strip()[:200])
+        Line(file, line, "" if file in private else changed.source[line - 1].strip()[:200])
         for file, changed in changes.items()
         for line, statement in sorted(changed.statements.items())
         if f"{file}:{statement}" not in ran

@@ -1,5 +1,6 @@
 """Which of a file's or a query's columns holds what."""
 
+import re
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -41,8 +42,10 @@ _ALIASES = {
     "submission": "response",
     "response_area_id": "area",
     "params": "grade_params",
+    "parameters": "grade_params",
     "question_title": "title",
 }
+_LIKE_PARAMS = re.compile(r"param|tolerance|^(?:[ar]?tol|options|config|configuration|settings)$")
 # How database clients write a null in CSV.
 _NULLS = ("", "NULL", "null", "\\N", "[null]", "(null)", "<null>")
 
@@ -69,6 +72,8 @@ class Layout:
             raise no_column(where, "answer", columns)
         self.ids = [find(columns, name, where) for name in mapping.get("id", ())]
         self.kept = [find(columns, name, where) for name in keep]
+        if "grade_params" not in (*self.places, *mapping):
+            _refuse_unread_params(columns, {*self.places.values(), *self.ids, *self.kept}, where)
         self.out_of = full_marks(columns[self.places["grade"]]) if "grade" in self.places else 1.0
         self.question_places = [self.places[name] for name in OF_A_QUESTION if name in self.places]
         self._question_cells = itemgetter(*self.question_places)
@@ -128,6 +133,17 @@ def no_column(where: str, name: str, columns: Sequence[str]) -> UsageError:
         f"{where} has no column {name!r}; it has {listed(columns)}."
         f" Name one with --column {name}=NAME."
     )
+
+
+def _refuse_unread_params(columns: tuple[str, ...], read: set[int | None], where: str) -> None:
+    """Without its parameters, a request could not show a change in how they are used."""
+    for at, column in enumerate(columns):
+        if at not in read and _LIKE_PARAMS.search(folded(column)):
+            raise UsageError(
+                f"{where} has a column {column!r:.60}, but none for the grader's parameters. Name"
+                " the one that holds them, as a JSON object, with --column grade_params=NAME. If"
+                " there are none, give --column grade_params= with no name."
+            )
 
 
 def _places(columns: tuple[str, ...], mapping: Mapping, where: str) -> dict[str, int]:
