@@ -211,3 +211,28 @@ def test_huge_input_is_declined(name, params):
         assert found.correct is None
         assert found.kind != "failed"
         assert len(found.reason) < 200
+
+
+@pytest.mark.parametrize(
+    ("response", "answer", "params", "truth"),
+    [
+        ("VΔP", "PΔV", {}, False),
+        ("V*dP", "P*dV", {}, False),
+        (r"\frac{x}{t}", r"\frac{\Delta x}{\Delta t}", {}, False),
+        (r"B\times v", r"v\times B", {}, False),
+        ("1040 m", "10^3 m", UNITS, False),
+        ("6.4 rad", "2*pi rad", UNITS, False),
+        ("5000 Hz", "5 ms^-1", UNITS, False),
+        ("5 W/mK", "5000 W/K", UNITS, False),
+        ("x^2-7x+12", "abs(x^2-7x+12)", {}, False),
+        ("abs((x-2)*(x-3))", "(x-2)*(x-3)", {}, False),
+        ("-u(2-t)", "u(t-2)", {}, False),
+        ("25 degC", "298.15 K", UNITS, True),
+        ("10+j5", "10+5*I", {"complexNumbers": True}, True),
+        ("ln(2x)+C", "ln(x)+C", {}, True),
+        ("cbrt(x)", "x^(1/3)", {}, True),
+        ("AB", "A&B", {}, True),
+    ],
+)
+def test_what_only_looks_like_algebra_gets_no_wrong_opinion(response, answer, params, truth):
+    assert opinion(response, answer, params).correct in (truth, None)

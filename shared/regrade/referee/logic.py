@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from regrade.referee.opinions import Declined, Opinion
+from regrade.referee.opinions import Declined, Opinion, quoted
 from regrade.referee.rules import Rules
 
 MAX_VARIABLES = 12
@@ -32,6 +32,9 @@ def judge_logic(response: str, answer: str, rules: Rules) -> Opinion:
     names = sorted(set(_NAME.findall(f"{response} {answer}")))
     if len(names) > MAX_VARIABLES:
         raise Declined("too_large", f"it has more than {MAX_VARIABLES} variables")
+    for name in sorted(set(names) - set(_NAME.findall(answer))):
+        if len(name) > 1:
+            raise Declined("ambiguous", f"{quoted(name)} may be a product or a constant")
     rows = range(2 ** len(names))
     columns = {
         name: sum(1 << row for row in rows if row >> place & 1) for place, name in enumerate(names)

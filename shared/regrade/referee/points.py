@@ -9,6 +9,7 @@ _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29)
 _SMOOTH = {"exp", "gamma", "factorial"} | {
     name + ending for name in ("sin", "cos", "tan", "sec", "csc", "cot") for ending in ("", "h")
 }
+_KINKED = ("abs", "sign", "max", "min")
 
 Numerals = dict[str, str]
 
@@ -47,6 +48,10 @@ def general_points(names: list[str], trees: list[Tree], positive: set[str]) -> l
             scale = abs(row[place]) if name in positive else row[place]
             point[name] = f"{scale * _between_one_and_two(number, place):.7g}"
         points.append(point)
+    if count == 1 and any(node.kind == "call" and node.text in _KINKED for node in nodes):
+        # Between any two small whole numbers, which may be a polynomial's roots.
+        lowest = 0 if names[0] in positive else -10
+        points += [{names[0]: f"{whole + 0.47:.2f}"} for whole in range(lowest, 10)]
     return points
 
 

@@ -19,6 +19,9 @@ from regrade.referee.units import Unit, splits_of, unit_named
 
 _WORD = re.compile(r"[A-Za-zÅ]+|°(?!\s*[A-Z])")
 _ORDER = re.compile(r"(response|answer) ?([<>]=?) ?(response|answer)")
+_TEMPERATURE = re.compile(r"deg(rees?)?[\s_]*[CF]")
+# Usually metres a second, and watts a metre and kelvin.
+_METRE_FIRST = re.compile(r"(?<![A-Za-z])m[sK]\s*(\^|\*\*)\s*[({]?-|/\s*mK")
 _ONE = Tree("number", "1")
 
 
@@ -30,9 +33,13 @@ class Quantity(NamedTuple):
 
 def judge_quantity(response: str, answer: str, rules: Rules, reading: Reading) -> Opinion:
     """Judge a response in one reading."""
+    if _TEMPERATURE.search(f"{response} {answer}"):
+        raise Declined("unreadable", "the referee reads no temperature in degrees")
     theirs, ours = _read(answer, rules, reading), _read(response, rules, reading)
     if ours.dimension != theirs.dimension:
         return _other_dimension(response, answer, rules, reading)
+    if len({bool(_METRE_FIRST.search(plain(text)[0])) for text in (response, answer)}) > 1:
+        raise Declined("ambiguous", "a unit such as ms may be one unit or two")
     point = {word: unit.factor for word, unit in (ours.units | theirs.units).items()}
     trees = [ours.expression.tree, theirs.expression.tree, _unit_of(theirs.expression.tree)]
     try:
@@ -83,8 +90,8 @@ def _implied_tolerances(value: Number, answer: str) -> list[Number]:
         return [0, closeness.MAX_ROUNDING * abs(value)]
     figures = len(numeral[0].lower().partition("e")[0].replace(".", "").lstrip("0"))
     relative = [closeness.last_place(numeral[0]) / 2, 5 * 10.0 ** -max(figures, 2)]
-    if re.match(r"\s*/", numeral.string[numeral.end() :]):
-        relative.append(0)  # A fraction may be meant exactly.
+    if re.match(r"\s*(/|\^|\*\*)|.*(pi|sqrt|√)", numeral.string[numeral.end() :]):
+        relative.append(0)  # A fraction, a power or a root may be meant exactly.
     return [share * abs(value) for share in relative]
 
 

@@ -13,6 +13,8 @@ from regrade.referee.trees import Tree, parse
 
 _TOKEN_NOTATIONS = {"^": "caret", "!": "factorial", "[": "brackets", "{": "brackets"}
 
+_USUAL_FUNCTIONS = ("f", "g", "h", "F", "G", "P", "u", "H", "delta")
+
 
 class Expression(NamedTuple):
     tree: Tree
@@ -61,6 +63,6 @@ def _refuse_unknown_functions(tokens: list[Token]) -> None:
     for place, name in enumerate(tokens[:-3]):
         if name.kind == "NAME" and tokens[place + 1].text == "(":
             holds_one_token = tokens[place + 3].kind == "CLOSE"
-            if holds_one_token or name.text in ("f", "g", "h", "F", "G", "P"):
+            if holds_one_token or name.text in _USUAL_FUNCTIONS:
                 shown = quoted(name.text.replace(SEAM, ""))
                 raise Declined("ambiguous", f"in the answer, {shown} may be a function")

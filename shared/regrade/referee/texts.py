@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from regrade.referee import criteria
+from regrade.referee import criteria, lookalikes
 from regrade.referee.expressions import judge_expression
 from regrade.referee.logic import judge_logic
 from regrade.referee.notation import MAX_LENGTH
@@ -42,6 +42,9 @@ def judge_text(response: str, answer: str, rules: Rules, budget: Budget) -> Opin
     found = in_every_reading(partial(judge_expression, response, answer, rules), budget)
     if found.correct is False:
         _refuse_other_subjects(response, answer, rules, budget)
+        lookalikes.refuse_if_conventional(response, answer)
+    elif found.correct:
+        lookalikes.refuse_if_order_matters(response, answer)
     return found
 
 

@@ -146,11 +146,12 @@ def tokens_of(text: str, vocabulary: Vocabulary, notations: set[str]) -> list[To
 
 
 def _refuse_words(text: str, vocabulary: Vocabulary) -> None:
-    for word in re.findall(r"(?<![_A-Za-z])[A-Za-z]{2,}", text):
+    for word, bracket in re.findall(r"(?<![_A-Za-z])([A-Za-z]{2,})(\(?)", text):
         letters = vocabulary.loose_letters(word)
         foreign = [letter for letter in letters if letter != "e" and not vocabulary.knows(letter)]
         is_word = len(foreign) >= 2 or (len(foreign) == 1 and len(letters) >= 3)
-        if is_word and re.search("[aeiouy]", word, re.I) and not _is_start(word, vocabulary.codes):
+        may_be_a_name = bracket or re.search("[aeiouy]", word, re.I)
+        if is_word and may_be_a_name and not _is_start(word, vocabulary.codes):
             raise Declined("words", f"{quoted(word)} may be a word, and not a product")
         if word.lower() in FUNCTIONS and word not in _BUILT_IN and not vocabulary.knows(word):
             raise Declined("ambiguous", f"{quoted(word)} may be a function")
