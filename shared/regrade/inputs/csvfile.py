@@ -43,6 +43,9 @@ def read_csv(path: Path, lines: Iterator[str], fit: Callable[[tuple[str, ...]], 
     if not candidates:
         raise UsageError(f"{path} is empty or is not CSV")
     _, separator, above, columns, cells = max(candidates, key=lambda each: each[0])
+    for (fits, _, _), other, line, _, _ in candidates:
+        if other == separator and line < above and fits > 1:
+            raise UsageError(f"{path} has a header on line {line}, and another on line {above}")
     # A space after each of the header's separators shows that such spaces are no part of a value.
     padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     rows = _rows(path, chain(start[above:], lines), above, len(columns), separator, padded)

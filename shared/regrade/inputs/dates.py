@@ -16,6 +16,8 @@ def parse_moment(text: str, day_first: bool | None = None) -> datetime:
     except ValueError:
         from dateutil import parser
 
+    # It would read GMT-5 as POSIX does, five hours ahead.
+    plain = re.sub(r"\b(?:GMT|UTC)\s*(?=[+-]\d)", "", text)
     orders = [False, True] if day_first is None else [day_first]
     if text[:4].isdecimal():
         orders = [False]
@@ -23,7 +25,7 @@ def parse_moment(text: str, day_first: bool | None = None) -> datetime:
         # Otherwise a zone that it does not know is dropped, and the moment is hours out.
         with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
             readings = {
-                parser.parse(text, default=default, dayfirst=order)
+                parser.parse(plain, default=default, dayfirst=order)
                 for default in _DEFAULTS
                 for order in orders
             }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from regrade.inputs.dates import parse_moment
 from tests.replay.conftest import distinct, run_flags, submission, write_history
 
 CSV = (
@@ -188,7 +189,7 @@ def test_a_total_row_is_no_submission(read):
     assert read(CSV + "Total,,30.9,1.5,\n") == ROWS
 
 
-@pytest.mark.parametrize("column", ["Grading parameters", "Tolerance", "rtol", "options"])
+@pytest.mark.parametrize("column", ["Grading parameters", "Tolerance", "abs_tol", "options"])
 def test_a_column_that_may_hold_parameters_is_not_dropped_in_silence(cli, column):
     Path("h.csv").write_text(f'id,response,answer,grade,{column}\n1,x,x,1,"{{""rtol"": 1}}"\n')
     export = ("export", "--from_file", "h.csv", "--eval_function_name", "f")
@@ -196,3 +197,23 @@ def test_a_column_that_may_hold_parameters_is_not_dropped_in_silence(cli, column
     assert cli(*export, "--column", "grade_params=").code == 0
     assert cli(*export, "--column", f"grade_params={column}").code == 0
     assert '"grade_params":{"rtol":1}' in Path("history.jsonl").read_text()
+
+
+def test_rows_above_a_second_header_are_not_dropped(cli):
+    Path("h.csv").write_text("id,response,answer\nz,5,5\nid,response,answer,grade\n1,1,1,1\n")
+    done = cli("export", "--from_file", "h.csv", "--eval_function_name", "f")
+    assert (done.code, "another on line 3" in done.err) == (2, True)
+
+
+def test_moodles_guard_against_formulas_is_no_part_of_a_response(cli):
+    Path("h.csv").write_text("Email,Response 1,Right answer 1\nz,'-5,'-5\n")
+    columns = ("id=Email", "response=Response *", "answer=Right answer *")
+    flags = (word for column in columns for word in ("--column", column))
+    assert cli("export", "--from_file", "h.csv", "--eval_function_name", "f", *flags).code == 0
+    assert '"response":"-5","answer":"-5"' in Path("history.jsonl").read_text()
+
+
+@pytest.mark.parametrize("zone", ["GMT-5", "UTC-05:00", "GMT-0500", "-05:00"])
+def test_an_offset_after_a_zones_name_keeps_its_sign(zone):
+    moment = parse_moment(f"2026/10/01 1:00:00 AM {zone}")
+    assert moment.isoformat() == "2026-10-01T01:00:00-05:00"

@@ -45,7 +45,10 @@ _ALIASES = {
     "parameters": "grade_params",
     "question_title": "title",
 }
-_LIKE_PARAMS = re.compile(r"param|tolerance|^(?:[ar]?tol|options|config|configuration|settings)$")
+_A_PARAMETER = re.compile(r"tolerance|sigfig|^(?:(?:[ar]|abs|rel)?tol|margin|precision)$")
+_LIKE_PARAMS = re.compile(
+    rf"{_A_PARAMETER.pattern}|param|^(?:options|config(?:uration)?|settings)$"
+)
 # How database clients write a null in CSV.
 _NULLS = ("", "NULL", "null", "\\N", "[null]", "(null)", "<null>")
 
@@ -72,8 +75,8 @@ class Layout:
             raise no_column(where, "answer", columns)
         self.ids = [find(columns, name, where) for name in mapping.get("id", ())]
         self.kept = [find(columns, name, where) for name in keep]
-        if "grade_params" not in (*self.places, *mapping):
-            _refuse_unread_params(columns, {*self.places.values(), *self.ids, *self.kept}, where)
+        if "grade_params" not in mapping:
+            self._refuse_unread_params(where)
         self.out_of = full_marks(columns[self.places["grade"]]) if "grade" in self.places else 1.0
         self.question_places = [self.places[name] for name in OF_A_QUESTION if name in self.places]
         self._question_cells = itemgetter(*self.question_places)
@@ -95,6 +98,18 @@ class Layout:
 
     def kept_cells(self, cells: Sequence[Cell]) -> list[str]:
         return ["" if at is None else words(cells[at]) for at in self.kept]
+
+    def _refuse_unread_params(self, where: str) -> None:
+        """Without its parameters, a request could not show a change in how they are used."""
+        read = {*self.places.values(), *self.ids, *self.kept}
+        telling = _A_PARAMETER if "grade_params" in self.places else _LIKE_PARAMS
+        for at, column in enumerate(self.columns):
+            if at not in read and telling.search(folded(column)):
+                raise UsageError(
+                    f"{where} has a column {column!r:.60}, which would not reach the grader. Name"
+                    " the one that holds all its parameters, as a JSON object, with --column"
+                    " grade_params=NAME. If there are none, give --column grade_params= alone."
+                )
 
 
 def words(cell: Cell) -> str:
@@ -133,17 +148,6 @@ def no_column(where: str, name: str, columns: Sequence[str]) -> UsageError:
         f"{where} has no column {name!r}; it has {listed(columns)}."
         f" Name one with --column {name}=NAME."
     )
-
-
-def _refuse_unread_params(columns: tuple[str, ...], read: set[int | None], where: str) -> None:
-    """Without its parameters, a request could not show a change in how they are used."""
-    for at, column in enumerate(columns):
-        if at not in read and _LIKE_PARAMS.search(folded(column)):
-            raise UsageError(
-                f"{where} has a column {column!r:.60}, but none for the grader's parameters. Name"
-                " the one that holds them, as a JSON object, with --column grade_params=NAME. If"
-                " there are none, give --column grade_params= with no name."
-            )
 
 
 def _places(columns: tuple[str, ...], mapping: Mapping, where: str) -> dict[str, int]:

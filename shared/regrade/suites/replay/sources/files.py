@@ -20,6 +20,8 @@ ENTRY_POINTS = "regrade.sources"
 NUMBER = "*"
 """In a `--column`, it stands for each question's number."""
 _NOT_ANSWERED = "-"
+# Moodle puts an apostrophe before what a spreadsheet would run, such as -5.
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[-+=@])")
 
 
 def file_rows(path: Path, mapping: Mapping, encoding: str) -> Iterator[Cells]:
@@ -86,10 +88,14 @@ def _by_question(rows: Iterable[Cells], mapping: Mapping) -> Iterator[Cells]:
                 " compare with a baseline"
             )
         for question, places in questions.items():
-            own: list[Cell] = [cells[at] for at in places]
+            own: list[Cell] = [_unguarded(cells[at]) for at in places]
             if words(own[response]).strip() == _NOT_ANSWERED:
                 continue
             yield place, number, (*columns, *patterns, NUMBER), [*cells, *own, f"Q{question}"]
+
+
+def _unguarded(cell: Cell) -> Cell:
+    return _FORMULA_GUARD.sub("", cell) if isinstance(cell, str) else cell
 
 
 @lru_cache(maxsize=64)
