@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from regrade.app.project import MAIN_SUITE, find_project
-from regrade.app.project_file import FILE_NAME
 from regrade.errors import UsageError
+from regrade.inputs.project_file import FILE_NAME
 from regrade.reports import data
 from regrade.reports.console import printable
 
@@ -132,7 +132,7 @@ def check_inside(name: str, path: str) -> None:
 def unsafe_keys(inputs: dict[str, Any], project: dict[str, Any]) -> list[str]:
     """The keys that could send a secret elsewhere, and that no input overrides."""
     safe = HARMLESS_KEYS | {word[2:].partition("=")[0] for word in flags(inputs, project)}
-    if asks_endpoint(inputs):
+    if asks_endpoint(inputs, project):
         safe |= CHECKOUT_KEYS | {"endpoint"}
     if str(project.get("grader")).startswith(("python:", "serve:")):
         safe.add("grader")
@@ -141,8 +141,12 @@ def unsafe_keys(inputs: dict[str, Any], project: dict[str, Any]) -> list[str]:
     return [key for key, value in project.items() if key not in safe and value is not False]
 
 
-def asks_endpoint(inputs: dict[str, Any]) -> bool:
+def asks_endpoint(inputs: dict[str, Any], project: dict[str, Any]) -> bool:
+    """An inherited secret alone must not put the deployed grader in the place of the checkout."""
+    deployed = text(inputs, "eval_function") or text(inputs, "endpoint")
     checkout = text(inputs, "grader") or text(inputs, "baseline_ref")
+    if not deployed and project.get("grader"):
+        return False
     return bool(os.environ.get("REGRADE_ENDPOINT", "").strip()) and not checkout
 
 
@@ -183,7 +187,7 @@ def replay(inputs: dict[str, Any], project: dict[str, Any], minutes: float) -> i
     stdout = None if os.environ["PUBLISH_REPORTS"] == "true" else subprocess.DEVNULL
     command = [*REGRADE, "run", f"--report_dir={Path.cwd() / 'reports'}", *flags(inputs, project)]
     env = dict(os.environ)
-    if not asks_endpoint(inputs):
+    if not asks_endpoint(inputs, project):
         # `secrets: inherit` passes it on whether it is wanted or not.
         env.pop("REGRADE_ENDPOINT", None)
     with subprocess.Popen(command, stdout=stdout, cwd=CALLER, env=env) as process:

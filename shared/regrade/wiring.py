@@ -16,6 +16,7 @@ from regrade.engine.suite import Suite
 from regrade.errors import StorageError
 from regrade.host import plugins
 from regrade.host.files import keep_out_of_git, private_folder
+from regrade.inputs import project_file
 from regrade.inputs.paths import absolute
 from regrade.reports import REPORTS
 
@@ -46,8 +47,14 @@ def suite_of(run: Run) -> Suite[Any]:
 
 
 def home() -> Path:
-    """Where this machine keeps runs."""
-    return absolute(os.environ.get("REGRADE_HOME") or ".regrade")
+    """Where this machine keeps runs. A project has one place, from whichever of its folders."""
+    if given := os.environ.get("REGRADE_HOME"):
+        return absolute(given)
+    here, project = absolute(".regrade"), project_file.find()
+    if project is None:
+        return here
+    beside = project.with_name(here.name)
+    return here if has_store(here) and not has_store(beside) else beside
 
 
 def has_store(folder: Path) -> bool:

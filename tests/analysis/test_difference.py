@@ -72,3 +72,23 @@ def test_a_slower_run_is_named_with_the_requests_that_slowed(compared):
     latency = compared(losing(0), slow, "--json", rows=ROWS[:12]).json["latency"]
     assert latency["slower"] and "times slower than A" in latency["words"]
     assert len(latency["slowed_most"]) == 5
+
+
+@pytest.mark.parametrize(("noisy", "baseline_loses"), [(["--noisy"], 0), ([], 200)])
+def test_passes_that_show_little_are_no_verdict(replay, cli, serve, noisy, baseline_loses):
+    flags = ("--baseline_endpoint", serve(following(losing(baseline_loses))).url, *noisy)
+    first = replay(ROWS, losing(0)).report["run_id"]
+    second = replay(ROWS, losing(200), *flags).report["run_id"]
+    assert cli("compare", first, second, "--gate", 5).code == 3
+
+
+def test_probes_do_not_thin_out_the_students(replay, cli, serve):
+    def all_but(lost):
+        return lambda response, *_: (response not in lost, "")
+
+    rows = [{**submission(f"s{n}", f"r{n}", 1), "answer": f"{n + 2}*x + 1"} for n in range(60)]
+    flags = ("--baseline_endpoint", serve(following(all_but([]))).url, "--probes", 600, "--seed", 0)
+    first = replay(rows, all_but([]), *flags).report["run_id"]
+    second = replay(rows, all_but([f"r{n}" for n in range(6)]), *flags).report["run_id"]
+    done = cli("compare", first, second, "--gate", 3, "--json")
+    assert (done.code != 0, done.json["pass_rate"]["difference"]) == (True, pytest.approx(-10))

@@ -281,3 +281,9 @@ def test_cancelling_the_job_interrupts_the_run(grader):
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 3
     assert json.loads(Path("report_data.json").read_text())["not_run"] == 4
+
+
+def test_an_inherited_endpoint_does_not_stand_in_for_the_checkout(pull_request, serve):
+    grader = serve(lambda _: (404, {}))
+    job = run_job({}, {"TEST_API_ENDPOINT": grader.url})
+    assert (grader.requests, "python:grader.py:grade" in job.log) == ([], True), job.log

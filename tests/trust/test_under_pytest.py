@@ -1,5 +1,7 @@
 """What fails a whole run fails its tests too, though no single row shows it."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.plugin.conftest import run as session
@@ -39,3 +41,42 @@ def test_one_submission_is_judged_alone_though_its_sample_had_probes(project, se
     project(probes=5)
     grader.answer = saying(lambda _: False)
     session("-k", "s11").assert_outcomes(passed=1, deselected=16)
+
+
+MOVES = """
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+"""
+SERVERS = """
+import os
+
+@pytest.fixture(scope="session", autouse=True, params={urls!r})
+def server(request):
+    os.environ["REGRADE_ENDPOINT"] = request.param
+"""
+
+
+@pytest.mark.parametrize(("folder", "more"), [(".", MOVES), ("grader", "")], ids=["moved", "above"])
+def test_the_tests_own_project_applies(session, serve, folder, more):
+    Path(folder).mkdir(exist_ok=True)
+    write_history([submission(feedback="Good.")], f"{folder}/history.jsonl")
+    Path(folder, "regrade.toml").write_text('fail_on = ["feedback"]')
+    flags = {"endpoint": serve(saying(lambda _: True)).url}
+    Path(folder, "test_it.py").write_text(TESTS.format(flags=flags) + more)
+    session(folder).assert_outcomes(failed=1)
+
+
+def test_each_server_of_a_fixture_is_asked(pytester, session, serve):
+    write_history([submission()])
+    urls = [serve(saying(lambda _, said=said: said)).url for said in (True, False)]
+    pytester.makepyfile(test_it=TESTS.format(flags={}) + SERVERS.format(urls=urls))
+    session().assert_outcomes(passed=1, failed=1)
+
+
+def test_a_server_that_changes_in_another_way_is_an_error(pytester, session, serve):
+    write_history([submission()])
+    urls = [serve(saying(lambda _, said=said: said)).url for said in (True, False)]
+    named = TESTS.format(flags={}).replace("test_each(", "test_each(server, ")
+    pytester.makepyfile(test_it=named + SERVERS.format(urls=urls))
+    session().assert_outcomes(passed=1, errors=1)

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from regrade.app.choosing import replay_view
 from regrade.app.loops import blocking
 from regrade.app.workspace import Workspace
-from regrade.engine.aggregate import bare_view
+from regrade.engine.aggregate import bare_view, open_view
 from regrade.engine.ports import Files
+from regrade.engine.run import Run
 from regrade.engine.start import get_run
 from regrade.engine.view import RunView
 from regrade.errors import StorageError, UsageError
@@ -82,7 +83,10 @@ def compare(
     if gate is not None and not 0 <= gate < 100:
         raise UsageError("gate: expected percentage points, from 0 to under 100")
     workspace = Workspace()
-    first, second = _finished(workspace, run_a), _finished(workspace, run_b)
+    # Only the gate needs each run's summary.
+    view_of = bare_view if gate is None else open_view
+    runs = _finished(workspace, run_a), _finished(workspace, run_b)
+    first, second = (view_of(workspace.services, run) for run in runs)
     report: dict[str, Any] = {"format_version": data.FORMAT_VERSION}
     for name, view in (("a", first), ("b", second)):
         totals = data.report_data(view)
@@ -95,11 +99,11 @@ def _check_top_n(top_n: int) -> None:
         raise UsageError("top_n: expected a whole number from 0")
 
 
-def _finished(workspace: Workspace, run_id: str) -> RunView:
+def _finished(workspace: Workspace, run_id: str) -> Run:
     run = get_run(workspace, run_id)
     if not run.finished:
         raise UsageError(f"Run {run.id} has not finished, so it cannot be compared yet.")
-    return bare_view(workspace.services, run)
+    return run
 
 
 def _refuse_to_replace(view: RunView, json_path: Path, csv_path: Path) -> None:

@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from regrade.app.project_file import FILE_NAME
 from regrade.errors import UsageError
 from regrade.host import repository
 from regrade.host.files import storage_errors
 from regrade.host.snapshots import MAX_FILES, files_in
 from regrade.inputs.paths import absolute
+from regrade.inputs.project_file import FILE_NAME
 from regrade.suites.replay.graders.changes import MAX_FILE_BYTES, is_test
 
 USUAL_FUNCTION = "evaluation_function"

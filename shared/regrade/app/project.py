@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 
 from regrade import wiring
-from regrade.app import project_file
-from regrade.app.project_file import FILE_NAME
 from regrade.cloud.policy import check_headers
 from regrade.engine.roles import Role
 from regrade.engine.settings import field_help
 from regrade.engine.suite import Suite
 from regrade.errors import UsageError
 from regrade.host import plugins
+from regrade.inputs import project_file
+from regrade.inputs.project_file import FILE_NAME
 
 MAIN_SUITE = "replay"
 """Its flags stand at the top of the file. Any other suite has a table of its name."""

@@ -50,8 +50,9 @@ class Prepared:
         facts: list[Any] = [suite.name, suite.subject]
         if suite.name == MAIN_SUITE:
             # Each record of a replay's sample carries its accepted verdict.
-            stored = self.workspace.ledger("acceptances", suite.subject)
-            facts += [stored.entries, suite.settings.acceptances]
+            for function in sorted({suite.subject, suite.settings.history_of}):
+                facts.append(self.workspace.ledger("acceptances", function).entries)
+            facts.append(suite.settings.acceptances)
         return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()
 
 

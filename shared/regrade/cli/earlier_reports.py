@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from regrade.app import project_file
 from regrade.app.report_files import DATA_FILE, REPORT_FILES, is_users_own
 from regrade.errors import UsageError
+from regrade.inputs import project_file
 
 _FLAG = "--report_dir"
 _SUITES = {"eval": "models", "onehop": "onehop"}

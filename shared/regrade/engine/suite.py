@@ -116,6 +116,8 @@ class Suite(ABC, Generic[S]):
     """How each report from `files` begins, to tell an earlier copy from a file of the user's."""
     excuses: ClassVar[tuple[str, ...]] = ()
     """Labels of records that were held to something other than their usual expectation."""
+    weighed_apart: ClassVar[str] = ""
+    """The label of records that must not thin out the others when two runs are compared."""
     types: Types = Types()
     keeps_passes: bool = False
     """Store the request and reply of plain passes too."""

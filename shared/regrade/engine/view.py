@@ -137,6 +137,8 @@ class Summary(Struct):
     """A reason to fail a run that met the threshold, such as one model of several missing it."""
     unchecked: str = ""
     """A reason why a run that met the threshold has no verdict: a check that did not happen."""
+    judged_as_a_whole: bool = False
+    """A record that passed may still have changed, so `compare` cannot gate on records."""
     causes: list[Cause] = []
     """In the order in which to read them."""
     cause_of: Callable[[Result, Outcome], str] | None = None

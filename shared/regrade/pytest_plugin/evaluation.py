@@ -163,10 +163,11 @@ def evaluation_rows_batch(request: pytest.FixtureRequest) -> list[EvaluationRow]
 
 def _rows(request: pytest.FixtureRequest) -> Iterator[EvaluationRow]:
     wanted: _Wanted = session.parameter(request, "evaluation")
+    name = session.run_name(request, f"evaluation-{wanted.run}")
     for row in wanted.rows:
         record = session.record_of(
             request.config,
-            f"evaluation-{wanted.run}",
+            name,
             lambda: _run(request.session, wanted.run),
             wanted.parameters.ask(row).record_id,
         )

@@ -1,6 +1,9 @@
 """Grader replay: a test for each sampled submission, or one test with all of them."""
 
+from contextlib import chdir
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -25,6 +28,8 @@ class ReplayRow:
     input_data: Any
     """The request that was sent."""
     recorded_grade: float | None
+    expected_grade: float | None
+    """What it is held to: the accepted mark, or else the baseline's, or else the recorded one."""
     grade: float | None
     """None if the grader raised an exception, or its reply was malformed."""
     feedback: Any
@@ -35,6 +40,9 @@ class _Replay:
     name: str
     flags: dict[str, Any]
     sample: "Sample"
+    folder: Path
+    """The working folder of its run, wherever the tests have moved by then."""
+    home: Path
 
 
 @dataclass(repr=False)
@@ -62,7 +70,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         if flags.get(name):
             flags[name] = metafunc.definition.path.parent / flags[name]
     with session.explained():
-        replay = _sampled(metafunc.config, flags)
+        replay = _sampled(metafunc.config, flags, _folder_for(metafunc.definition.path))
     name = flags.get("eval_function_name", "replay")
     ids = sorted(replay.sample.ids)
     if not ids:
@@ -74,23 +82,38 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(BATCH, [pytest.param(_Wanted(replay, ids), id=name)], indirect=True)
 
 
-def _sampled(config: pytest.Config, flags: dict[str, Any]) -> _Replay:
+def _folder_for(test_file: Path) -> Path:
+    """The working folder, unless the test lies in a project that would not be found from there."""
+    from regrade.inputs import project_file
+
+    own = project_file.find(test_file.parent)
+    return own.parent if own and own != project_file.find() else Path.cwd()
+
+
+def _sampled(config: pytest.Config, flags: dict[str, Any], folder: Path) -> _Replay:
     import msgspec
 
     import regrade
+    from regrade import wiring
 
     replays = config.stash.setdefault(_REPLAYS, [])
     for replay in replays:
-        if replay.flags == flags:
+        if (replay.flags, replay.folder) == (flags, folder):
             return replay
-    name, home = f"replay-{len(replays)}", session.options(config).home
+    name = f"replay-{len(replays)}"
+    # It reads .env, which may name the home.
+    session.options(config)
+    with chdir(folder):
+        home = wiring.home()
 
-    def draw() -> bytes:
-        return msgspec.json.encode(regrade.draw("replay", home=home, **flags))
+        def draw() -> bytes:
+            return msgspec.json.encode(regrade.draw("replay", home=home, **flags))
 
-    # History grows while workers collect, and they must all collect the same tests.
-    drawn = session.once(config, f"{name}-sample", draw)
-    replays.append(_Replay(name, flags, msgspec.json.decode(drawn, type=regrade.Sample)))
+        # History grows while workers collect, and they must all collect the same tests.
+        sample = msgspec.json.decode(
+            session.once(config, f"{name}-sample", draw), type=regrade.Sample
+        )
+    replays.append(_Replay(name, flags, sample, folder, home))
     return replays[-1]
 
 
@@ -113,37 +136,41 @@ def _rows(request: pytest.FixtureRequest) -> tuple[list[ReplayRow], str]:
     """The rows that were judged, and why any others were skipped."""
     wanted: _Wanted = session.parameter(request, "replay")
     config, replay = request.config, wanted.replay
+    name, run = session.run_name(request, replay.name), partial(_run, request.session, replay)
     rows, reason = [], ""
     for each in wanted.ids:
-        record = session.record_of(config, replay.name, lambda: _run(request.session, replay), each)
+        record = session.record_of(config, name, run, each, replay.home)
         session.require_answer(each, record)
         if record.status == "skipped":
             reason = record.reason
         else:
-            rows.append(_row(record, session.result_of(config, replay.name)))
-    result = session.result_of(config, replay.name)
+            rows.append(_row(record, session.result_of(config, name)))
+    result = session.result_of(config, name)
     # pytest passes a session in which every test was skipped, though nothing was checked.
     if result.skipped == result.sampled:
         pytest.fail(f"Every submission was skipped: {reason}", pytrace=False)
     # A shift in noisy marks, or a slowdown, shows in no single row.
     if result.view and result.view.summary.veto:
         pytest.fail(result.view.summary.veto, pytrace=False)
-    session.require_checked(config, replay.name)
+    session.require_checked(config, name)
     return rows, reason
 
 
 def _row(record: "Record", result: "RunResult") -> ReplayRow:
     import json
 
+    from regrade.suites.replay.standard import standard_for
     from regrade.suites.replay.suite import ReplaySuite
 
     assert result.view and isinstance(result.view.suite, ReplaySuite)
+    standard = standard_for(record.expected, record.reply)
     return ReplayRow(
         submission_id=record.id,
         passed=record.status == "passed",
         message=" ".join(finding.message for finding in record.findings),
         input_data=json.loads(result.view.suite.wire.body(record.request)),
         recorded_grade=record.expected.grade,
+        expected_grade=standard.marking.points if standard else None,
         grade=record.reply.candidate.points,
         feedback=record.reply.candidate.feedback,
     )
@@ -159,5 +186,6 @@ def _run(tests: pytest.Session, replay: _Replay) -> "RunResult":
         if wanted.replay is replay
         for each in wanted.ids
     }
-    flags = {**replay.flags, "keep_passes": True, "home": session.options(tests.config).home}
-    return regrade.run("replay", sample=replay.sample.only(chosen), **flags)
+    flags = {**replay.flags, "keep_passes": True, "home": replay.home}
+    with chdir(replay.folder):
+        return regrade.run("replay", sample=replay.sample.only(chosen), **flags)

@@ -6,7 +6,9 @@ wait and then read its outcomes from the store.
 PYTEST_DONT_REWRITE: its siblings import it first, which pytest 8 would warn of.
 """
 
+import inspect
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,6 +29,8 @@ _FOLDER = pytest.StashKey[Path]()
 _RUNS = pytest.StashKey[dict[str, tuple[Records, "RunResult"]]]()
 _LINES = pytest.StashKey[list[str]]()
 _HOME = pytest.StashKey[Path]()
+_SERVERS = pytest.StashKey[dict[str, dict[str, str]]]()
+_NAMES_A_SERVER = re.compile(r"REGRADE_(BASELINE_)?ENDPOINT|\w+_BASE_URL")
 _DONE, _FAILED = b"+", b"-"
 
 
@@ -81,14 +85,37 @@ def options(config: pytest.Config) -> "Options":
     return Options(home=config.stash[_HOME])
 
 
+def run_name(request: pytest.FixtureRequest, base: str) -> str:
+    """The name of the run that serves this test. A reply from one server never stands for another.
+
+    A fixture that the test does not name, and that has params, may set another server for each.
+    """
+    test = request.node
+    named = inspect.signature(test.function).parameters
+    variants = [f"{key}{n}" for key, n in test.callspec.indices.items() if key not in named]
+    name = "-".join([base, *sorted(variants)])
+    servers = {key: value for key, value in os.environ.items() if _NAMES_A_SERVER.fullmatch(key)}
+    if request.config.stash.setdefault(_SERVERS, {}).setdefault(name, servers) != servers:
+        pytest.fail(
+            "The server has changed since these rows were asked. Set it once, or in an autouse"
+            " fixture with params that no test names as an argument.",
+            pytrace=False,
+        )
+    return name
+
+
 def record_of(
-    config: pytest.Config, name: str, run: Callable[[], "RunResult"], record_id: str
+    config: pytest.Config,
+    name: str,
+    run: Callable[[], "RunResult"],
+    record_id: str,
+    home: Path | None = None,
 ) -> "Record":
     """A record of the session's run called `name`. If it has no outcome, the test fails."""
     runs = config.stash.setdefault(_RUNS, {})
     if name not in runs:
         run_id = once(config, name, lambda: _run(config, run).encode())
-        runs[name] = _read(config, run_id.decode())
+        runs[name] = _read(run_id.decode(), home or options(config).home)
     records, result = runs[name]
     if record_id not in records:
         pytest.fail(f"Not run: {result.reason}", pytrace=False)
@@ -117,10 +144,10 @@ def _run(config: pytest.Config, run: Callable[[], "RunResult"]) -> str:
     return result.run_id
 
 
-def _read(config: pytest.Config, run_id: str) -> tuple[Records, "RunResult"]:
+def _read(run_id: str, home: str | Path | None) -> tuple[Records, "RunResult"]:
     import regrade
 
-    result = regrade.open_run(run_id, home=options(config).home)
+    result = regrade.open_run(run_id, home=home)
     return {record.id: record for record in result.records}, result
 
 

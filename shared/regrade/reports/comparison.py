@@ -10,7 +10,7 @@ from regrade.engine.model import Outcome, Result
 from regrade.engine.view import TROUBLE, RunView
 from regrade.errors import UsageError
 from regrade.reports import console, difference, records
-from regrade.reports.difference import PASS_RATE, Pairs
+from regrade.reports.difference import PASS_RATE, Gate, Pairs
 
 ABSENT = "absent"
 _JUDGED = {"passed", "failed"}
@@ -73,7 +73,7 @@ def compare(
     kept = [len(earlier), 0]
     lists: dict[str, list[Entry]] = {name: [] for name in HEADINGS}
     shared = paired = 0
-    pairs = Pairs()
+    main, apart = Pairs(), Pairs()
     for record, result, now in _matched(second, first):
         before = earlier.pop(record, _NOT_THERE)
         kept[1] += 1
@@ -82,6 +82,7 @@ def compare(
         name = _list_for(before, now, excuses)
         if before.status in _JUDGED:
             paired += 1
+            pairs = apart if second.suite.weighed_apart in now.labels else main
             pairs.begin(record, result, before.ms)
             _add_pair(pairs, before, now, excused=name == "excused")
         if name:
@@ -99,11 +100,10 @@ def compare(
     caveats = [*_caveats(first, kept[0]), *_caveats(second, kept[1])]
     if first.run.created_at > second.run.created_at:
         caveats.append("A is the later run, so these are the changes of going back to B.")
-    sizes = _sizes(pairs)
+    parts = [each for each in (main, apart) if each.estimates()] or [main]
+    sizes = _sizes(parts[0])
     if margin is not None:
-        all_run = not (first.conclusion.not_run or second.conclusion.not_run)
-        most = max(first.conclusion.denominator, second.conclusion.denominator, 1)
-        gate = difference.gate(pairs.estimates().get(PASS_RATE), margin, paired / most, all_run)
+        gate = _gate(first, second, parts, paired, margin)
         sizes["gate"] = {**gate._asdict(), "exit_code": EXIT_CODES[gate.verdict]}
     return {
         **sizes,
@@ -114,6 +114,21 @@ def compare(
         "counts": {name: len(each) for name, each in lists.items()},
         **lists,
     }
+
+
+def _gate(first: RunView, second: RunView, parts: list[Pairs], paired: int, margin: float) -> Gate:
+    """The worst of the parts' verdicts. It is no pass if a run's own passes show too little."""
+    all_run = not (first.conclusion.not_run or second.conclusion.not_run)
+    shared = paired / max(first.conclusion.denominator, second.conclusion.denominator, 1)
+    rates = (each.estimates().get(PASS_RATE) for each in parts)
+    gates = [difference.gate(rate, margin, shared, all_run) for rate in rates]
+    for view in (second, first):
+        if view.summary.unchecked:
+            gates.append(Gate("no_verdict", f"Run {view.run.id}: {view.summary.unchecked}"))
+        if view.summary.judged_as_a_whole:
+            why = "was judged as a whole, and not record by record. Gate on its own verdict."
+            gates.append(Gate("no_verdict", f"Run {view.run.id} {why}"))
+    return min(gates, key=lambda gate: ("failed", "no_verdict", "passed").index(gate.verdict))
 
 
 def _add_pair(pairs: Pairs, before: _Before, now: Outcome, excused: bool) -> None:

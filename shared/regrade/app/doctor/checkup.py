@@ -12,12 +12,12 @@ from regrade.app.doctor.checks import Check, Checkup
 from regrade.app.environment import load_env_file
 from regrade.app.loops import blocking
 from regrade.app.options import Options
-from regrade.app.project_file import FILE_NAME
 from regrade.app.running import Prepared, prepare
 from regrade.engine.access import Access
 from regrade.engine.scrubbing import Scrubber
 from regrade.errors import RegradeError
 from regrade.inputs.paths import absolute
+from regrade.inputs.project_file import FILE_NAME
 
 SUITE = "replay"
 MAX_FOUND_CHARS = 1000

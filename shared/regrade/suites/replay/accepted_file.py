@@ -4,6 +4,7 @@ It holds no student's text. A request is named by its key, and any of the grader
 may quote a student, by their digest.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from msgspec import Struct
 from regrade.errors import UsageError
 from regrade.host.files import write_whole
 from regrade.inputs.text import read_text
-from regrade.suites.replay.expected import Accepted
+from regrade.suites.replay.expected import LATENCY_KEY, Accepted
 
 FILE_NAME = "accepted.jsonl"
 FORMAT_VERSION = 1
@@ -79,6 +80,8 @@ def _lines(path: Path) -> list[_Line]:
             ) from None
         if line.format_version > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer regrade; upgrade to read it.")
+        if line.key != LATENCY_KEY and not re.fullmatch(r"[0-9a-f]{32}", line.key):
+            raise UsageError(f"{path} line {number}: a key has all of its 32 hex digits")
         earlier = lines.setdefault((line.function, line.key), line)
         if earlier.expects != line.expects:
             raise UsageError(

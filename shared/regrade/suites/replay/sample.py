@@ -24,7 +24,7 @@ from regrade.suites.replay.graders.choosing import BASELINE, diff, has_baseline
 from regrade.suites.replay.judge import NO_STANDARD_REASON
 from regrade.suites.replay.referees import IN_SMALL_SAMPLE, SMALL_SAMPLE, Referee
 from regrade.suites.replay.request import Request
-from regrade.suites.replay.settings import ReplaySettings
+from regrade.suites.replay.settings import ReplaySettings, with_inherited
 from regrade.suites.replay.sources.base import Submissions
 from regrade.suites.replay.sources.choosing import lead_requests, requests
 from regrade.suites.replay.standard import standard_for
@@ -79,11 +79,15 @@ def lead(settings: ReplaySettings, sampling: Sampling) -> list[ReplayJob]:
 
 
 def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict[str, Any]]:
-    ledger = sampling.store.ledger("acceptances", settings.eval_function_name)
-    entries = newest_entries(settings.local_acceptances, ledger.entries) | settings.acceptances
+    def read(function: str) -> dict[str, dict[str, Any]]:
+        ledger = sampling.store.ledger("acceptances", function)
+        if ledger.unconfirmed:
+            sampling.notes["acceptances_unconfirmed"] = ledger.unconfirmed
+        return ledger.entries
+
+    stored = with_inherited(settings.history_of, settings.eval_function_name, read)
+    entries = newest_entries(settings.local_acceptances, stored) | settings.acceptances
     sampling.notes["acceptances"] = len(entries)
-    if ledger.unconfirmed:
-        sampling.notes["acceptances_unconfirmed"] = ledger.unconfirmed
     if LATENCY_KEY in entries:
         sampling.notes["accepted_ms"] = entries[LATENCY_KEY].get("ms") or 0.0
     return entries

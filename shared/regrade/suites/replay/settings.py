@@ -3,6 +3,7 @@
 Those that choose the source, the wire and the graders are declared beside them.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,7 @@ from regrade.host import python
 from regrade.stats import noise
 from regrade.suites.replay import accepted_file, referees
 from regrade.suites.replay.aspects import Aspect
-from regrade.suites.replay.expected import Accepted
+from regrade.suites.replay.expected import LATENCY_KEY, Accepted
 from regrade.suites.replay.graders.settings import GraderFlags, GraderSettings, read_grader_flags
 from regrade.suites.replay.sources.settings import read_source_flags
 from regrade.suites.replay.wires.settings import read_wire_flags
@@ -133,17 +134,32 @@ def read_settings(order: Order) -> ReplaySettings:
         kinds = [kind for each in values["fail_on"] for kind in str(each).split(",")]
         values["fail_on"] = [kind.strip().lower() for kind in kinds]
     function = str(values["eval_function_name"])
-    if order.project:
-        values["acceptances"] = _wordless(accepted_file.read(order.project, function))
-    elif _has_acceptances(Path.cwd(), function):
+    source = str(values.get("source_eval_function_name") or function)
+    if folder := order.project:
+        in_file = with_inherited(source, function, lambda name: accepted_file.read(folder, name))
+        values["acceptances"] = _wordless(in_file)
+    elif _has_acceptances(Path.cwd(), function) or _has_acceptances(Path.cwd(), source):
         raise UsageError(
             f"{accepted_file.FILE_NAME} holds acceptances for {function}, but no regrade.toml"
             " beside it was read, so they would not apply. Restore regrade.toml; it may be empty."
         )
     if order.for_cloud:
-        stored = order.local_store().ledger("acceptances", function).entries
+        store = order.local_store()
+        stored = with_inherited(
+            source, function, lambda name: store.ledger("acceptances", name).entries
+        )
         values["local_acceptances"] = _wordless(stored)
     return validate(values, ReplaySettings)
+
+
+def with_inherited(
+    source: str, function: str, read: Callable[[str], accepted_file.Entries]
+) -> accepted_file.Entries:
+    """A function's acceptances, over those that correct the history of the one that it replays."""
+    if source == function:
+        return read(function)
+    inherited = {key: entry for key, entry in read(source).items() if key != LATENCY_KEY}
+    return inherited | read(function)
 
 
 def _has_acceptances(folder: Path, function: str) -> bool:

@@ -22,7 +22,7 @@ from regrade.suites.replay.expected import Expected
 from regrade.suites.replay.graders import choosing as graders
 from regrade.suites.replay.graders.ordering import likeliest_first
 from regrade.suites.replay.graders.unreached import changed_lines
-from regrade.suites.replay.judge import ACCEPTED, STALE
+from regrade.suites.replay.judge import ACCEPTED, PROBE, STALE
 from regrade.suites.replay.marking import Markings
 from regrade.suites.replay.migration import migrate_request
 from regrade.suites.replay.referees import Referee
@@ -46,6 +46,7 @@ class ReplaySuite(Suite[ReplaySettings]):
         ("from_file", "query_file", "source", "rerun"),
     )
     excuses = (ACCEPTED, STALE)
+    weighed_apart = PROBE
     checks_ids = True
     rechecks = True
     report_headers = marks.HEADERS

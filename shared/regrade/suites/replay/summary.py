@@ -39,6 +39,7 @@ def summarise(settings: ReplaySettings, view: RunView) -> Summary:
         data=_data(settings, view, analysis),
         veto=objections.veto(settings, view, analysis),
         unchecked=objections.unchecked(settings, view, analysis),
+        judged_as_a_whole=settings.noisy,
         doubts=analysis.opinions.wrong,
         settle_command=f"regrade accept --eval_function_name {function} --run_id {view.run.id}",
     )

@@ -9,9 +9,9 @@ FILE_NAME = "regrade.toml"
 MAX_BYTES = 1_000_000
 
 
-def find() -> Path | None:
-    """The file in the working folder, or above it in the same git repository."""
-    here = Path.cwd()
+def find(start: Path | None = None) -> Path | None:
+    """The file in this or the working folder, or above it in the same git repository."""
+    here = start or Path.cwd()
     # Outside a repository no parent is searched: the file can name a command to run.
     top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
     for folder in (here, *here.parents):
