@@ -51,10 +51,7 @@ def home() -> Path:
     if given := os.environ.get("REGRADE_HOME"):
         return absolute(given)
     here, project = absolute(".regrade"), project_file.find()
-    if project is None:
-        return here
-    beside = project.with_name(here.name)
-    return here if has_store(here) and not has_store(beside) else beside
+    return project.with_name(here.name) if project and not has_store(here) else here
 
 
 def has_store(folder: Path) -> bool:

@@ -247,3 +247,20 @@ def test_a_colleague_sees_the_commits_and_can_blame_the_run_again(repo, run, mon
             regrade.blame()
         assert blamed_on(regrade.blame(grader=SPEC)) == {"1*x": culprit}
         assert regrade.accept("f", commit=culprit).changes.total() == 1
+
+
+@pytest.mark.parametrize(
+    ("later", "named"),
+    [("2.0", 1), ("{'is_correct': True, 'feedback': 'DEBUG'}", 0)],
+    ids=["a third mark", "gated feedback"],
+)
+def test_a_commit_is_not_accepted_with_anothers_change(repo, run, cli, later, named):
+    base, *commits = (
+        repo.commit({"grader.py": f"def grade(response, answer, params):\n    return {reply}\n"})
+        for reply in ("False", "True", later)
+    )
+    flags = {"baseline_ref": base, "fail_on": ["feedback"], "referee": "none"}
+    run(rows("y"), **flags)
+    assert "Another commit changed these requests too" in cli("blame").out
+    assert cli("accept", "--eval_function_name", "f", "--commit", commits[named]).code == 1
+    assert run(rows("y"), **flags).exit_code == 1

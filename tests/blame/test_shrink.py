@@ -12,6 +12,7 @@ import regrade
 from tests.blame.conftest import accepting
 from tests.graders.conftest import rows
 from tests.support.graders import following
+from tests.support.postgres import free_port
 
 STRICT = "def same(response, answer, params):\n    return response == answer\n"
 DROPS_V = STRICT.replace("answer\n", "answer.replace('v+', '')\n")
@@ -147,3 +148,12 @@ def test_two_endpoints_are_asked_and_their_secrets_stay_out(history, serve, cli)
     regrade.run("replay", eval_function_name="f", from_file=history(rows("1+x^2")), **urls)
     [shrunk] = regrade.shrink(ids="s0", output="test_mark.py", **urls)
     assert [passes(shrunk.test, GRADER_URL=each.url) for each in (old, new)] == [True, False]
+
+
+def test_a_server_that_is_down_does_not_pass_for_the_old_exception(history, serve):
+    old, new = serve(following(lambda *_: 1 / 0)), serve(following(lambda *_: (True, "")))
+    urls = {"endpoint": new.url, "baseline_endpoint": old.url}
+    regrade.run("replay", eval_function_name="f", from_file=history(rows("y", grade=0)), **urls)
+    [shrunk] = regrade.shrink(ids="s0", **urls)
+    servers = (old.url, new.url, f"http://127.0.0.1:{free_port()}")
+    assert [passes(shrunk.test, GRADER_URL=url) for url in servers] == [True, False, False]

@@ -169,6 +169,8 @@ def test_the_version_of_python_is_the_images(repo, image):
         ("pyproject.toml", "[project]\ndependencies = ['rules @ ./lib']", True),
         ("pyproject.toml", PROJECT % 1 + '\n[tool.hatch.version]\npath = "a.py"', False),
         ("requirements.txt", "rules @ lib", True),
+        ("requirements.txt", "--find-links wheels", True),
+        ("requirements.txt", "--find-links http://127.0.0.1/wheels", False),
         ("requirements.txt", "rules-1.0-py3-none-any.whl", True),
         ("requirements.txt", "rules @ git+ssh://git@127.0.0.1/rules@v1\nzope.event==1", False),
     ],

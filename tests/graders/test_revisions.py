@@ -228,3 +228,11 @@ def test_a_damaged_cache_is_passed_over(repo, history):
     settings = settings_for(history)
     (repo.folder / ".regrade/graders/memory-1.sqlite").write_text("not a database" * 100)
     assert ask(settings, commit, "x")[0].marking.points == 1
+
+
+def test_a_short_new_grader_is_not_taken_for_an_adapter(repo, run):
+    repo.commit({"old.py": EQUAL, "helpers.py": "tidy = str.strip"})
+    source = "from helpers import tidy\ndef mark(r, a, p):\n    return tidy(a) in tidy(r)\n"
+    repo.commit({"old.py": "", "new.py": source})
+    with pytest.raises(regrade.UsageError, match=r"has no new\.py"):
+        run(rows("not x"), "python:new.py:mark", baseline_ref="main~1")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import venv
 
 import pytest
 
@@ -42,3 +43,17 @@ def test_a_server_that_ends_is_one_error(repo, run):
     result = run(rows("x", grade=1), "serve:echo no compiler; exit 4")
     assert (result.exit_code, result.not_run) == (3, 1)
     assert "status 4 before it served $PORT: no compiler" in str(result)
+
+
+def test_an_editable_install_does_not_lead_the_baseline_to_the_working_tree(
+    repo, run, tmp_path, monkeypatch
+):
+    venv.create(tmp_path / "env", symlinks=True)
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "rules.pth").write_text(str(repo.folder / "backend"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{os.environ['PATH']}")
+    server = "import rules\n" + SERVER.replace('asked["answer"]', "rules.RIGHT")
+    repo.commit({"server.py": server, "backend/rules.py": "RIGHT = 'x'"})
+    repo.write({"backend/rules.py": "RIGHT = 'other'"})
+    result = run(rows("x"), "serve:python server.py", baseline_ref="main", no_sandbox=True)
+    assert statuses(result) == {"s0": "failed"}

@@ -6,7 +6,7 @@ import pytest
 
 from regrade.suites.onehop.judge import MESSAGES_PER_CODE
 from tests.onehop.conftest import codes, result_file
-from tests.onehop.world import DISEASE, DRUG, EDGE, PARENTS, reply, source
+from tests.onehop.world import DISEASE, DRUG, EDGE, PARENTS, holding, reply, source
 
 MISSING = "error.trapi.response.knowledge_graph.missing_expected_edge"
 UNBOUND = "error.trapi.response.results.missing_bindings"
@@ -377,3 +377,13 @@ def test_without_the_ontology_another_term_does_not_pass(direct, world):
     assert direct("--teststyle=BS", "--ontology_url=none", **in_context("GO:child")).code == 1
     world.routes["/ontology"] = 500
     assert direct("--teststyle=BS", **in_context("GO:child")).code == 3
+
+
+def test_a_negated_edge_is_not_the_edge(direct):
+    def negated(query):
+        found = holding([EDGE])(query)
+        for edge in found["message"].get("knowledge_graph", {}).get("edges", {}).values():
+            edge["attributes"] = [{"attribute_type_id": "biolink:negated", "value": True}]
+        return found
+
+    assert direct(answer=negated).code == 1

@@ -199,3 +199,9 @@ def test_a_redirect_that_is_no_url_is_the_servers_fault(quick, world, location):
     world.routes["/kp1.json"] = location
     done = quick()
     assert (done.code, "not a URL" in done.out) == (3, True)
+
+
+def test_a_named_service_that_excludes_every_test_is_no_verdict(registered, world):
+    world.kp("kp1")
+    world.kp("kp2", exclude_tests=["BS", "IBNS", "BO", "RSE", "ROE", "ROBS", "RPBS"])
+    assert registered("--kp_id", "kp1,kp2", "--ara_id", "SKIP").code == 3

@@ -80,3 +80,9 @@ def test_a_rerun_says_that_exclusions_apply(replay, cli, grader):
 def test_an_export_counts_probes_apart_from_submissions(cli):
     flags = ("--from_file", write_history(distinct(3)), "--eval_function_name", "f", "--probes", 5)
     assert "Saved 3 submissions and 5 probes" in cli("export", *flags, "--output", "o.jsonl").out
+
+
+def test_the_next_command_of_an_export_keeps_its_columns(cli):
+    history = write_history([submission(tolerance="a note")], "h.jsonl")
+    flags = ("--from_file", history, "--eval_function_name", "f", "--keep_column", "tolerance")
+    assert "--keep_column tolerance" in cli("export", *flags).out

@@ -80,3 +80,12 @@ def test_a_server_that_changes_in_another_way_is_an_error(pytester, session, ser
     named = TESTS.format(flags={}).replace("test_each(", "test_each(server, ")
     pytester.makepyfile(test_it=named + SERVERS.format(urls=urls))
     session().assert_outcomes(passed=1, errors=1)
+
+
+def test_a_fixture_around_the_row_costs_no_further_request(pytester, session, grader):
+    write_history(submission(n, f"y{n}", grade=0) for n in range(4))
+    wrapped = TESTS.format(flags={"endpoint": grader.url}).replace("replay_row_pointwise", "row")
+    fixture = "@pytest.fixture\ndef row(replay_row_pointwise):\n    return replay_row_pointwise\n"
+    pytester.makepyfile(test_it=wrapped + fixture)
+    session().assert_outcomes(passed=4)
+    assert len(grader.bodies) == 4

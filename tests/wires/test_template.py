@@ -156,3 +156,8 @@ def test_a_mistake_in_the_table_is_named_before_any_request(replay, grader, old,
     Path("regrade.toml").write_text(TOML.replace(old, new))
     done = replay([submission()])
     assert (done.code, named in done.err, grader.bodies) == (2, True, []), done.err
+
+
+def test_a_slip_in_a_parameters_name_is_refused(replay, own_format):
+    done = replay([submission(grade_params={"a_tol": 0.1})])
+    assert (done.code, "no sampled request has $params.atol" in done.err) == (2, True)

@@ -55,6 +55,7 @@ class Exported(NamedTuple):
     seed: float
     eval_function_name: str
     probes: int
+    kept_columns: list[str]
 
 
 @blocking
@@ -96,7 +97,7 @@ def export(output: str | Path = "history.jsonl", **flags: Any) -> Exported:
             raise RegradeError("Nothing was sampled, so nothing was saved.")
     probes = sampling.notes["probes"]
     name = settings.eval_function_name
-    return Exported(Path(output), count - probes, settings.seed, name, probes)
+    return Exported(Path(output), count - probes, settings.seed, name, probes, settings.keep_column)
 
 
 def _only(records: Iterable[Record], ids: Collection[str]) -> Iterable[Record]:

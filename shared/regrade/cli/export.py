@@ -30,8 +30,9 @@ def main(args: argparse.Namespace) -> int:
     print(f"Saved {saved.submissions:,} submissions{probes} to {saved.output} (seed {saved.seed}).")
     if saved.submissions:
         print("The file holds students' work; share it with care.")
+    kept = "".join(f" --keep_column {shlex.quote(name)}" for name in saved.kept_columns)
     print(
-        f"Next:    regrade run --from_file {shlex.quote(str(saved.output))} --sql_limit all"
+        f"Next:    regrade run --from_file {shlex.quote(str(saved.output))} --sql_limit all{kept}"
         f" --eval_function_name {shlex.quote(saved.eval_function_name)} --endpoint URL"
     )
     return 0

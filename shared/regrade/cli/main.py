@@ -1,7 +1,6 @@
 """Chooses the command, loads `.env`, and turns errors into one line and an exit code."""
 
 import argparse
-import atexit
 import gc
 import io
 import os
@@ -50,8 +49,6 @@ EXTRAS = {
 def main(argv: Sequence[str] | None = None) -> int:
     # A run holds thousands of small objects at a time. Python would search them after every 700.
     gc.set_threshold(20_000)
-    # Nor need it search them all as the process ends, which takes a tenth of a second.
-    atexit.register(gc.freeze)
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Students' text may hold characters that the terminal's encoding lacks.

@@ -86,7 +86,9 @@ class Origin(Struct):
     date: str = ""
     files: list[str] = []
     caveat: str = ""
-    """Why it may instead be one of the commits just before."""
+    """Why it may instead be one of the commits just before, or is not the only one."""
+    shared: bool = False
+    """Another commit changed these requests too, so accepting this one would accept that."""
 
 
 class Cause(Struct):

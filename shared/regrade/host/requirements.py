@@ -13,7 +13,8 @@ from regrade.inputs.text import read_text
 MAX_BYTES = 10_000_000
 _INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
 _LOCAL = re.compile(
-    r"^\s*(?:-e|--editable|-f|--find-links|[./$]|[\w.-]+(?:/|\.whl|\.zip|\.tar\.gz))"
+    r"^\s*(?:(?:-e|--editable|-f|--find-links)(?![\s=]*(?:https?://|git\+))|[./$]"
+    r"|[\w.-]+(?:/|\.whl|\.zip|\.tar\.gz))"
     r"|^[^@:\n]+@(?!\s*[\w+]+:)|file:",
     re.MULTILINE,
 )

@@ -6,7 +6,6 @@ wait and then read its outcomes from the store.
 PYTEST_DONT_REWRITE: its siblings import it first, which pytest 8 would warn of.
 """
 
-import inspect
 import os
 import re
 import shutil
@@ -88,11 +87,12 @@ def options(config: pytest.Config) -> "Options":
 def run_name(request: pytest.FixtureRequest, base: str) -> str:
     """The name of the run that serves this test. A reply from one server never stands for another.
 
-    A fixture that the test does not name, and that has params, may set another server for each.
+    An autouse fixture that has params may set another server for each.
     """
     test = request.node
-    named = inspect.signature(test.function).parameters
-    variants = [f"{key}{n}" for key, n in test.callspec.indices.items() if key not in named]
+    unnamed = set(test._fixtureinfo.initialnames) - set(test._fixtureinfo.argnames)
+    unnamed.discard(request.fixturename)
+    variants = [f"{key}{n}" for key, n in test.callspec.indices.items() if key in unnamed]
     name = "-".join([base, *sorted(variants)])
     servers = {key: value for key, value in os.environ.items() if _NAMES_A_SERVER.fullmatch(key)}
     if request.config.stash.setdefault(_SERVERS, {}).setdefault(name, servers) != servers:

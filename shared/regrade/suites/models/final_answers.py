@@ -6,14 +6,15 @@ _BOX = "\\boxed{"
 _ANNOUNCED = re.compile(r"^####(?=[ \t]*\S)|\banswer[ *]{0,3}(?::|is\b:?)", re.I | re.MULTILINE)
 _MARKUP = re.compile(r"\\text(?:bf)?\{|[*_`${}]|\\[()\[\]]")
 _LETTER = re.compile(
-    r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:[)\].:,]+(?: (.*))?| - (.*)| \((.*)\)\.?)?"
+    r"(?:(?i:option|choice) )?[(\[]?([A-Za-z])(?:[)\].:,]+(?: (.*))?| - (.*)| \(([^()]*)\)\.?)?"
 )
 _ANOTHER_CHOICE = re.compile(
     r"(?:^|[\s(])[A-Z]\)|(?:^|\s)[A-Z]\.\s|\b(?:or|and) \(?[A-Z]\b|^[A-Z]$"
 )
-_LISTED_CHOICE = re.compile(r"^(?:(?i:option|choice) )?\(?([A-Z])[).:] ", re.MULTILINE)
+_LISTED_CHOICE = re.compile(r"^(?:(?i:option|choice) )?\(?([A-Z])(?:[).:] | \()", re.MULTILINE)
 _ANNOUNCED_CHOICE = re.compile(
-    rf"{_ANNOUNCED.pattern}|\b(?:correct|right|best|final|my) (?:choice|option)[ *]*(?::|is\b:?)",
+    rf"{_ANNOUNCED.pattern}|\b(?:correct|right|best|final|my) (?:choice|option)[ *]*(?::|is\b:?)"
+    r"(?=[ *(]*(?-i:[A-Z])\b)",
     _ANNOUNCED.flags,
 )
 # As in John F. Kennedy. The first letters are too likely to be choices.

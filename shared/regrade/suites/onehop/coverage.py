@@ -14,6 +14,7 @@ from regrade.suites.onehop.model import (
     Resource,
     SkipKind,
 )
+from regrade.suites.onehop.selection import Selection
 from regrade.suites.onehop.settings import OneHopSettings
 
 
@@ -58,6 +59,10 @@ class Coverage:
                     f" give --biolink_version {release}."
                 )
         wanted = self.tests - self.skips["excluded"]
+        resource = self.resource
+        is_named = not resource.ara and Selection("kp_id", settings.kp_id).names(resource.kp)
+        if is_named and self.tests and not wanted:
+            yield "It was asked for by name, but its data excludes every test."
         excused = self.skips["breaks_biolink"] + self.skips["unusable"]
         if excused and excused / wanted > settings.max_excused:
             yield (

@@ -101,6 +101,9 @@ class Judge:
         start, end = _ends(edge, reverse)
         if start not in subjects or end not in objects:
             return False
+        for attribute in edge.attributes or ():
+            if attribute.attribute_type_id == "biolink:negated" and attribute.value is True:
+                return False
         return self._model.implies(edge.predicate or "", predicate, reverse)
 
     def _bound(self, check: Check) -> Iterator[str]:

@@ -14,6 +14,7 @@ from regrade.engine.ports import newest_entries
 from regrade.engine.run import Run
 from regrade.engine.suite import Sampling
 from regrade.errors import UsageError
+from regrade.inputs import jsontext
 from regrade.probes import words_in
 from regrade.stats.noise import MAX_CALLS
 from regrade.suites.replay import aspects
@@ -47,6 +48,8 @@ def jobs(settings: ReplaySettings, sampling: Sampling) -> Iterator[ReplayJob]:
     )
     if not has_baseline(settings, sampling.access):
         made = _needing_no_baseline(settings, sampling, made)
+    if settings.wire:
+        made = _fitting_template(settings, made)
     count = 0
     for job in _noting_if_few(sampling, _with_standards(settings, sampling, made)):
         sent = _one_for_each_record(job) if settings.no_dedupe else [job]
@@ -134,6 +137,16 @@ def _needing_no_baseline(
             raise UsageError(
                 f"fail_on: the sample has no recorded {aspect} to compare with; name a baseline"
             )
+
+
+def _fitting_template(settings: ReplaySettings, made: Iterable[ReplayJob]) -> Iterator[ReplayJob]:
+    from regrade.suites.replay.wires.template import TemplateWire
+
+    names: set[str] = set()
+    for job in made:
+        names.update(jsontext.fields(job.request.params))
+        yield job
+    TemplateWire(settings).check_params(names)
 
 
 def _had_baseline(run: Run) -> bool:

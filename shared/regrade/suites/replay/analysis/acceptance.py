@@ -23,6 +23,7 @@ from regrade.suites.replay.summary import analysis_of
 
 _OVERRULES = "the referee calls it wrong; to accept it anyway, name it with --ids"
 _TWO_COMMITS = "it also fails for a change that is not of that commit; name both, or use --ids"
+_SHARED = "another commit changed it too; read it, and use --group or --ids"
 _DISAGREES = "flaky: the grader disagreed with itself, so there is no one verdict to expect"
 
 
@@ -128,10 +129,13 @@ def by_commits(view: ReplayView, groups: Collection[str]) -> list[Choice]:
         for cause in (*view.summary.causes, *view.summary.other_changes)
         if cause.kind in view.suite.settings.fail_on and cause.id not in groups
     }
+    shared = {cause.id for cause in view.summary.causes if cause.origin and cause.origin.shared}
     chosen = by_groups(view, groups)
     for number, choice in enumerate(chosen):
         if gated.intersection(_groups_of(view, choice.seen)):
             chosen[number] = choice._replace(refusal=_TWO_COMMITS)
+        elif choice.group in shared:
+            chosen[number] = choice._replace(refusal=_SHARED)
     return chosen
 
 

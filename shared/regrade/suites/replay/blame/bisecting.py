@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
+from msgspec.structs import replace
+
 from regrade.reports.console import counted
 from regrade.suites.replay.analysis.evidence import ReplayView, evidence
 from regrade.suites.replay.blame.differences import Difference, differences
@@ -22,6 +24,7 @@ CONFIRMATIONS = 4
 
 NOT_AT_THE_START = "the start of the range does not give the old marking"
 NOT_AT_THE_END = "the end of the range does not give the new marking"
+SHARED = "Another commit changed these requests too."
 UNSTEADY = "the grader does not answer alike each time"
 
 log = logging.getLogger("regrade")
@@ -45,6 +48,9 @@ class Bisection:
         self._culprits: Culprits = {}
         self._searches: dict[str, Search] = {}
         self._at_end: dict[Request, Marking] = {}
+        self._gated = view.suite.settings.fail_on
+        self._in_between: set[tuple[str, int]] = set()
+        """The differences, with the steps at which they were neither as before nor as now."""
 
     async def culprits(self, walk: Walk, ends_in_candidate: bool) -> Culprits:
         """Search. `ends_in_candidate` says that the last step is the very grader that was run."""
@@ -63,7 +69,13 @@ class Bisection:
         doubtful = [key for key in self._searches if self.differences[key].aspect in self._unsteady]
         await self._confirm(walk, doubtful)
         culprit = cache(walk.culprit)
-        return self._culprits | {key: culprit(*each.bounds) for key, each in self._searches.items()}
+        for key, search in self._searches.items():
+            found = culprit(*search.bounds)
+            if found.origin and any((key, step) in self._in_between for step in search.bounds):
+                caveat = f"{found.origin.caveat} {SHARED}".strip()
+                found = replace(found, origin=replace(found.origin, caveat=caveat, shared=True))
+            self._culprits[key] = found
+        return self._culprits
 
     async def _check_ends(self, walk: Walk, known_at_end: set[str]) -> None:
         at_start = await walk.markings(0, (each.request for each in self.differences.values()))
@@ -110,6 +122,8 @@ class Bisection:
         for key in keys:
             each = self.differences[key]
             marking = markings[each.request]
+            if each.is_in_between(marking, self._gated):
+                self._in_between.add((key, step))
             if each.is_new(marking):
                 self._searches[key].saw(step, True)
             elif marking.kind == "verdict" or each.is_old(marking):

@@ -47,6 +47,16 @@ class Difference:
         """Whether a marking is, in this aspect, what the run's candidate gave."""
         return self._alike(self.new, marking, whole=True)
 
+    def is_in_between(self, marking: Marking, gated: Collection[str]) -> bool:
+        """Whether it gives a third mark, or the new one with other words or fields that gate."""
+        if self.aspect != "mark" or marking.kind != "verdict":
+            return False
+        if not self.is_new(marking):
+            return not self.is_old(marking)
+        if "feedback" in gated and aspects.feedback_differs(self.new, marking, True):
+            return True
+        return "fields" in gated and bool(aspects.differing_fields(self.new, marking, True))
+
     @property
     def _field(self) -> str:
         return self.change.signature if self.aspect == "fields" else ""

@@ -1,6 +1,8 @@
 """The files of each revision of a grader."""
 
+import ast
 import re
+import warnings
 from pathlib import Path
 
 from regrade.errors import UsageError
@@ -25,6 +27,7 @@ _SOURCE = re.compile(
     r"|lean|wls?|mac|g4|lark)$",
     re.IGNORECASE,
 )
+_DECISIONS = (ast.Compare, ast.BoolOp, ast.BinOp, ast.Not, ast.If, ast.IfExp, ast.For, ast.While)
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\.|\w+)", re.MULTILINE)
 
 
@@ -115,11 +118,20 @@ def _check_adapter(file: str, commit: str, own: Path, candidate: Path) -> None:
         for name in modules
         if not (candidate / name).exists()
     )
-    if moved or not small or not uses_revision:
+    if moved or not small or not uses_revision or _decides(source):
         raise DoesNotStart(
             f"{commit[:7]} has no {file}. If that file only calls the grader, which {commit[:7]}"
             f" does have, lend it with --grader_file {file}."
         )
+
+
+def _decides(source: str) -> bool:
+    """Whether the code could work out a mark itself, and not only pass one on."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return any(isinstance(node, _DECISIONS) for node in ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return True
 
 
 def _functions(source: str) -> set[str]:

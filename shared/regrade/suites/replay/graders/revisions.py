@@ -4,8 +4,15 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    suppress,
+)
 from pathlib import Path
+from typing import Any
 
 from regrade.engine.access import Endpoint
 from regrade.engine.http import Http
@@ -76,13 +83,18 @@ async def _server(
     settings: GraderSettings, commit: str | None, code: Path, http: Http, stack: AsyncExitStack
 ) -> Grader:
     """Its replies are never cached, since nothing says what environment a command runs in."""
-    given = _given_python(settings, commit, code)
+    checkout, given = checkout_of(settings), _given_python(settings, commit, code)
     interpreter = None
     if given:
-        interpreter = _without_own_folders(checkout_of(settings), environments.describe(given))
+        interpreter = _without_own_folders(checkout, environments.describe(given))
     launcher = Launcher(settings, code, interpreter)
     command = str(settings.grader).partition(":")[2]
-    plan = {"top": str(code), "folder": checkout_of(settings).folder, "command": command}
+    plan: dict[str, Any] = {"top": str(code), "folder": checkout.folder, "command": command}
+    # Outside a sandbox, the command's own Python may lead to the working tree.
+    python = given or (settings.no_sandbox and shutil.which("python3"))
+    plan["path"] = []
+    with suppress(NoEnvironmentError):
+        plan["path"] = _editable(checkout, environments.describe(Path(python))) if python else []
     url = await stack.enter_async_context(serve(launcher, plan))
     return HttpGrader(Endpoint(url, {}), wire_for(settings), http)
 
@@ -107,12 +119,7 @@ async def _function(
     module, _, name = str(settings.grader).partition(":")[2].rpartition(":")
     mued = settings.api_mode == "mued"
     call = {"folder": checkout.folder, "file": checkout.file, "name": name, "mued": mued}
-    editable = (each.resolve() for each in described.packages if each not in interpreter.packages)
-    call["path"] = [
-        str(each.relative_to(checkout.top))
-        for each in editable
-        if each.is_relative_to(checkout.top)
-    ]
+    call["path"] = _editable(checkout, described)
     watched = None
     if commit is None:
         watched = {
@@ -171,6 +178,15 @@ def _given_python(settings: GraderSettings, commit: str | None, code: Path) -> P
         if commit == settings.baseline_ref or len(own ^ baseline) < len(own ^ candidate):
             given = settings.baseline_python
     return Path(given) if given else None
+
+
+def _editable(checkout: Checkout, interpreter: Interpreter) -> list[str]:
+    """The repository's folders that the interpreter imports from, as paths from its top."""
+    kept = _without_own_folders(checkout, interpreter).packages
+    own = (each.resolve() for each in interpreter.packages if each not in kept)
+    return [
+        str(each.relative_to(checkout.top)) for each in own if each.is_relative_to(checkout.top)
+    ]
 
 
 def _without_own_folders(checkout: Checkout, interpreter: Interpreter) -> Interpreter:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from regrade.errors import TargetError
 from regrade.host.children import NoAnswerError
@@ -16,7 +17,7 @@ BUILD_MEMORY_MB = 16_384
 
 
 @asynccontextmanager
-async def serve(launcher: Launcher, plan: dict[str, str]) -> AsyncIterator[str]:
+async def serve(launcher: Launcher, plan: dict[str, Any]) -> AsyncIterator[str]:
     """Give the server's URL, for as long as the block lasts. `plan` is for `inside.relay`."""
     with launcher.scratch() as scratch:
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:

@@ -74,11 +74,19 @@ _SERVER = f'''
 
 @pytest.fixture
 def grade():
+    url = os.environ["{URL_VARIABLE}"]
+
     def call(response, answer, params):
         body = json.dumps({{"response": response, "answer": answer, "params": params}})
         headers = {{"Content-Type": "application/json"}}
-        with urlopen(Request(os.environ["{URL_VARIABLE}"], body.encode(), headers)) as reply:
-            said = json.load(reply)
+        try:
+            with urlopen(Request(url, body.encode(), headers)) as reply:
+                said = json.load(reply)
+        except OSError as error:
+            # With these statuses a server passes on the grader's exception.
+            if getattr(error, "code", None) in (400, 422, 500):
+                raise
+            pytest.fail(f"The grader gave no answer: {{error}}")
         if said.get("error"):
             raise RuntimeError(said["error"])
         return said["result"]

@@ -108,7 +108,8 @@ class Layout:
                 raise UsageError(
                     f"{where} has a column {column!r:.60}, which would not reach the grader. Name"
                     " the one that holds all its parameters, as a JSON object, with --column"
-                    " grade_params=NAME. If there are none, give --column grade_params= alone."
+                    " grade_params=NAME; leave NAME empty only if there are none. A column that is"
+                    " just a note may go in --keep_column."
                 )
 
 

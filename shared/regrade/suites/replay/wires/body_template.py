@@ -36,6 +36,8 @@ class BodyTemplate:
             raise ValueError(f'expected JSON, such as {{"x": "$response"}} ({error})') from None
         jsontext.check_depth(parsed)
         self._used: set[str] = set()
+        self.params: set[str] = set()
+        """The parameters that it names one by one."""
         self._shape = self._with_slots(parsed)
         if "response" not in self._used:
             raise ValueError('it has no "$response", so no student\'s response would be sent')
@@ -59,7 +61,10 @@ class BodyTemplate:
             hint = did_you_mean(name, list(NAMES)) or "; use $response, $answer or $params"
             raise ValueError(f"there is no ${name}{hint}")
         self._used.add(name)
-        return _Slot(name, paths.parse(whole[2] or ""))
+        path = paths.parse(whole[2] or "")
+        if name == "params":
+            self.params.update(path[:1])
+        return _Slot(name, path)
 
 
 def _plain(text: str) -> str:

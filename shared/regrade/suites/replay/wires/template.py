@@ -10,6 +10,7 @@ from regrade.engine.http import JSON_HEADERS, Response
 from regrade.engine.settings import about, validate
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
+from regrade.inputs.spelling import did_you_mean
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.wires import paths
@@ -85,6 +86,12 @@ class TemplateWire:
             feedback=self._found("feedback", reply),
             fields=dict(paths.beside(reply, self._paths.values())),
         )
+
+    def check_params(self, in_sample: set[str]) -> None:
+        """Refuse a slip in a parameter's name, by which no request would carry it."""
+        for name in sorted(self._body.params - in_sample):
+            if hint := did_you_mean(name, sorted(in_sample - self._body.params)):
+                raise UsageError(f"wire: body: no sampled request has $params.{name}{hint}")
 
     def _found(self, key: str, reply: Any) -> Any:
         return paths.find(reply, self._paths[key]) if key in self._paths else None

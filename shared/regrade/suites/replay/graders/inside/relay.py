@@ -30,8 +30,9 @@ def main() -> None:
     folder = top / plan["folder"] if (top / plan["folder"]).is_dir() else top
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    # The last keeps an editable install from leading every revision to the working tree.
-    env = {**os.environ, "PORT": str(port), "PYTHONPATH": f"{folder}:{folder / 'src'}"}
+    # These keep an editable install from leading every revision to the working tree.
+    first = [folder, folder / "src", *(top / each for each in plan["path"])]
+    env = {**os.environ, "PORT": str(port), "PYTHONPATH": ":".join(map(str, first))}
     server = subprocess.Popen(
         ["/bin/sh", "-c", plan["command"]],
         cwd=folder,
