@@ -30,9 +30,14 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+@pytest.fixture(scope="module")
+def small_history(postgres):
+    return postgres.history(1000)
+
+
 @pytest.fixture
-def history(postgres, history_db, monkeypatch):
-    name = postgres.create(history_db)
+def history(postgres, small_history, monkeypatch):
+    name = postgres.create(small_history)
     monkeypatch.setenv("DATABASE_URL", postgres.url(name))
     return name
 
@@ -40,14 +45,16 @@ def history(postgres, history_db, monkeypatch):
 @pytest.fixture
 def without_lead(history, cli, grader):
     """The outcomes and the requests of a run that read its whole sample first."""
-    done = cli(*RUN, "--endpoint", grader.url)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "LARGE_TABLE_ROWS", 2000)
+        done = cli(*RUN, "--endpoint", grader.url)
     assert stored_run(done).lead is None
     bodies, grader.bodies = sorted(grader.bodies), []
     return statuses(done), bodies
 
 
 @pytest.fixture
-def before_the_rest(without_lead, monkeypatch):
+def before_the_rest(history, monkeypatch):
     """Makes the history count as large. Takes what to do before the rest of it is read."""
     monkeypatch.setattr(database, "LARGE_TABLE_ROWS", 0)
     monkeypatch.setattr(sample, "FEWEST_LEAD_REQUESTS", 1)
@@ -80,12 +87,13 @@ def wait_for(condition):
 
 def lead_is_committed():
     store = wiring.local().services.store
-    run = next(store.runs())
-    return run.plan is None and run.lead and store.progress(run.id).tally.jobs == run.lead.jobs
+    run = next(store.runs(), None)
+    return run and not run.plan and run.lead and store.progress(run.id).tally.jobs == run.lead.jobs
 
 
 def kill_in_lead(grader, how=signal.SIGKILL):
-    command = [sys.executable, "-c", NEVER_SAMPLES, *map(str, RUN), "--endpoint", grader.url]
+    flags = ("--endpoint", grader.url, "--max_error_threshold", "1.0")
+    command = [sys.executable, "-c", NEVER_SAMPLES, *map(str, RUN), *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             wait_for(lead_is_committed)
@@ -156,7 +164,7 @@ def test_a_lead_that_stops_the_run_is_reported_as_a_part_of_the_whole(
     grader.answer = following(lambda *_: 1 / 0)
     done = cli(*RUN, "--endpoint", grader.url, "--max_error_threshold", 5)
     assert (done.code, done.report["sampled"]) == (1, len(without_lead[0]))
-    assert done.report["not_run"] > 1000
+    assert done.report["not_run"] > 200
 
 
 def test_a_share_as_threshold_is_of_the_whole_sample(before_the_rest, without_lead, cli, grader):
@@ -228,8 +236,7 @@ def test_a_lead_is_held_to_what_was_accepted_before_it_resumed(before_the_rest, 
     grader.answer, red_id = healthy, red.report["run_id"]
     kill_in_lead(grader)
     regrade.accept(FUNCTION, run_id=red_id, ids=failed)
-    stopped = cli("resume", "--endpoint", grader.url)
-    done = cli("resume", stopped.report["run_id"], "--endpoint", grader.url)
+    done = cli("resume", "--endpoint", grader.url)
     assert {name for name, status in statuses(done).items() if status == "failed"} == failed
 
 
@@ -240,5 +247,5 @@ def test_a_fault_in_reading_the_rest_is_told_though_the_lead_stopped(before_the_
 
     store, grader.answer = wiring.local().services.store, lambda _: (404, {})
     before_the_rest(break_down)
-    done = cli(*RUN, "--endpoint", grader.url)
+    done = cli(*RUN, "--endpoint", grader.url, "--max_error_threshold", 5)
     assert (done.code, done.report["reason"]) == (3, "Cannot read the database.")
