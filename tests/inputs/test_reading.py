@@ -28,6 +28,11 @@ PIECES = [*'{}[]",:;\t\n\r\\ ab1', '"a"', "a,b\n", "NaN", "\\ud83d", "\ufeff", "
 NEAR_MISSES = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 
 
+def packed(content):
+    """With no time in it: the bytes are part of a test's id, which every worker must agree on."""
+    return gzip.compress(content, mtime=0)
+
+
 def rows(content, name="in.csv", **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return [row.values for row in read_rows(Path(name), ["a"], **options)]
@@ -68,9 +73,9 @@ def test_only_the_ids_of_a_file_of_ids_must_be_readable():
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("in.csv.gz", gzip.compress(b"a\nx\n")),
-        ("in.JSONL.gz", gzip.compress(b'{"a": "x"}')),
-        ("in.json.gz", gzip.compress(b'[{"a": "x"}]')),
+        ("in.csv.gz", packed(b"a\nx\n")),
+        ("in.JSONL.gz", packed(b'{"a": "x"}')),
+        ("in.json.gz", packed(b'[{"a": "x"}]')),
         ("in.json", '{\n"select * from attempt": [\n {"a": "x"}\n]}'),
         ("in.json", '{"rows": [{"a": "x"}]}'),
         ("in.json", '{"a": "x"}\n'),
@@ -89,7 +94,7 @@ def test_parquet_is_read():
 @pytest.mark.parametrize(
     ("name", "content", "advice"),
     [
-        ("in.csv.gz", gzip.compress(b"a\nx\n" * 99)[:-9], "not a whole gzip file"),
+        ("in.csv.gz", packed(b"a\nx\n" * 99)[:-9], "not a whole gzip file"),
         ("in.csv.gz", b"a\nx\n", "not a whole gzip file"),
         ("in.xlsx", b"PK\x03\x04\x14\x00\x06\xb5", "Save a workbook as CSV"),
         ("in.parquet", b"a\nx\n", "cannot be read as Parquet"),
