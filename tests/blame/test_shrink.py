@@ -12,7 +12,7 @@ import regrade
 from tests.blame.conftest import accepting
 from tests.graders.conftest import rows
 from tests.support.graders import following
-from tests.support.postgres import free_port
+from tests.support.postgres import closed_port
 
 STRICT = "def same(response, answer, params):\n    return response == answer\n"
 DROPS_V = STRICT.replace("answer\n", "answer.replace('v+', '')\n")
@@ -155,5 +155,5 @@ def test_a_server_that_is_down_does_not_pass_for_the_old_exception(history, serv
     urls = {"endpoint": new.url, "baseline_endpoint": old.url}
     regrade.run("replay", eval_function_name="f", from_file=history(rows("y", grade=0)), **urls)
     [shrunk] = regrade.shrink(ids="s0", **urls)
-    servers = (old.url, new.url, f"http://127.0.0.1:{free_port()}")
+    servers = (old.url, new.url, f"http://127.0.0.1:{closed_port()}")
     assert [passes(shrunk.test, GRADER_URL=url) for url in servers] == [True, False, False]

@@ -12,7 +12,7 @@ from tests.cloud.conftest import history
 from tests.cloud.system import BUCKET, PROJECT
 from tests.doctor.conftest import Checked
 from tests.rig.faults import Faults
-from tests.support.postgres import free_port
+from tests.support.postgres import closed_port
 
 
 @pytest.fixture
@@ -56,9 +56,9 @@ def test_a_whole_deployment(doctor, grader, serve):
 @pytest.mark.parametrize(
     ("flags", "found"),
     [
-        (["--cloud", f"http://127.0.0.1:{free_port()}"], "Cannot reach the start function"),
+        (["--cloud", f"http://127.0.0.1:{closed_port()}"], "Cannot reach the start function"),
         (["--endpoint", "http://127.0.0.2:9/"], "allowlist"),
-        (["--endpoint", f"http://127.0.0.1:{free_port()}"], "Cannot reach http://127.0.0.1"),
+        (["--endpoint", f"http://127.0.0.1:{closed_port()}"], "Cannot reach http://127.0.0.1"),
         (["--header", "api-key: secret:unset"], "unset has no readable value"),
         (["--header", "api-key: in-plain-text"], "Secret Manager"),
     ],
@@ -71,7 +71,7 @@ def test_what_start_refuses(doctor, flags, found):
 
 
 def test_a_start_function_that_cannot_reach_the_database(doctor, system):
-    url = f"postgresql://u:pa55word@127.0.0.1:{free_port()}/history"
+    url = f"postgresql://u:pa55word@127.0.0.1:{closed_port()}/history"
     with system.another(system.start, DATABASE_URL=url) as start:
         doctor("--cloud", start.url).fails("start", "database", "fixed_egress")
 

@@ -15,7 +15,7 @@ from tests.replay.conftest import distinct, submission, write_history
 from tests.rig import servers
 from tests.rig.firestore import FakeFirestore
 from tests.rig.firestore.indexes import Indexes
-from tests.support.postgres import free_port
+from tests.support.postgres import closed_port
 
 FUNCTION = "compareExpressions"
 RIGHT = "def mark(response, answer, params): return {'is_correct': response == answer}"
@@ -124,7 +124,7 @@ def test_a_role_that_may_write_is_only_a_warning(from_database):
 
 
 def test_a_database_that_is_down_does_not_hide_the_grader(doctor, grader, monkeypatch):
-    monkeypatch.setenv("DATABASE_URL", f"postgresql://u:pa55word@127.0.0.1:{free_port()}/history")
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://u:pa55word@127.0.0.1:{closed_port()}/history")
     checked = doctor("--eval_function_name", "f", "--endpoint", grader.url)
     checked.fails("database", "127.0.0.1", "port")
     assert (checked.statuses["grader"], "pa55word" in checked.text) == ("passed", False)
@@ -146,7 +146,7 @@ def test_a_history_file_that_cannot_be_replayed(from_file, rows, found):
 
 
 def test_a_baseline_that_is_down(from_file):
-    checked = from_file("--baseline_endpoint", f"http://127.0.0.1:{free_port()}/a-private-path")
+    checked = from_file("--baseline_endpoint", f"http://127.0.0.1:{closed_port()}/a-private-path")
     checked.fails("baseline", "Cannot reach", "--baseline_endpoint")
     assert "private" not in checked.text
 

@@ -7,7 +7,7 @@ import pytest
 
 from regrade import wiring
 from tests.replay.conftest import distinct, run_flags, stored_outcomes, submission, write_history
-from tests.support.postgres import free_port
+from tests.support.postgres import closed_port
 
 
 def stored_settings(done):
@@ -97,7 +97,7 @@ def test_what_is_missing_is_named(cli, grader):
 
 
 def test_an_unreachable_endpoint_is_reported_without_trying_each_record(replay):
-    done = replay(distinct(200), "--endpoint", f"http://127.0.0.1:{free_port()}/private-path")
+    done = replay(distinct(200), "--endpoint", f"http://127.0.0.1:{closed_port()}/private-path")
     assert (done.code, done.report["errored"], done.report["not_run"]) == (3, 0, 200)
     assert "Cannot reach http://127.0.0.1" in done.out
     assert "private-path" not in done.out

@@ -1,5 +1,6 @@
 """A real, throwaway PostgreSQL on loopback."""
 
+import atexit
 import itertools
 import os
 import shutil
@@ -7,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import pg8000.native
@@ -25,6 +27,15 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@cache
+def closed_port():
+    """A port that refuses connections. It stays bound, so that no test's server can take it."""
+    held = socket.socket()
+    held.bind(("127.0.0.1", 0))
+    atexit.register(held.close)
+    return held.getsockname()[1]
 
 
 class Postgres:

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from regrade.engine.network import proxy_for
 from tests.replay.conftest import distinct, submission
-from tests.support.postgres import free_port
+from tests.support.postgres import closed_port
 from tests.wires.network import HOST, behind_tls, make_authority, proxy_server
 
 LOGIN, ESCAPED = "ada:s3cret@word/1", "ada:s3cret%40word%2F1"
@@ -80,7 +80,7 @@ def test_a_refused_password_is_told_and_kept_nowhere(
 
 
 def test_a_proxy_that_is_down_is_named_at_once(replay, grader, urls, monkeypatch):
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{closed_port()}"
     monkeypatch.setenv("HTTP_PROXY", f"http://{ESCAPED}@{address}")
     done = replay([submission()], "--endpoint", urls["http"])
     assert (done.code, grader.bodies) == (3, [])

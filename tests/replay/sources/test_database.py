@@ -218,7 +218,7 @@ def test_a_slow_statement_is_cut_off(query, monkeypatch):
 
 
 def test_an_unreachable_database_is_no_verdict(cli, grader, monkeypatch):
-    monkeypatch.setenv("DATABASE_URL", f"postgres://u:hunter22@127.0.0.1:{pg.free_port()}/d")
+    monkeypatch.setenv("DATABASE_URL", f"postgres://u:hunter22@127.0.0.1:{pg.closed_port()}/d")
     done = cli("run", "--endpoint", grader.url, *FUNCTION)
     assert (done.code, "Connection refused" in done.out) == (3, True)
     assert "hunter22" not in done.out + done.err
@@ -378,7 +378,7 @@ def test_an_option_is_never_ignored(query, monkeypatch, options, code, named):
     ],
 )
 def test_no_part_of_a_password_is_shown(cli, grader, monkeypatch, address):
-    monkeypatch.setenv("DATABASE_URL", "postgres://" + address.format(port=pg.free_port()))
+    monkeypatch.setenv("DATABASE_URL", "postgres://" + address.format(port=pg.closed_port()))
     done = cli("run", "--endpoint", grader.url, *FUNCTION)
     assert done.code in (2, 3)
     assert not re.search("hunter|sesame", done.out + done.err + json.dumps(done.report))
