@@ -55,3 +55,6 @@ def query(cli, grader, sql):
         return cli("run", "--endpoint", grader.url, *FUNCTION, "--query_file", "query.sql", *flags)
 
     return run
+
+
+ONE_ROW = "SELECT 1 AS id, 'x' AS response, 'x' AS answer, true AS grade"
