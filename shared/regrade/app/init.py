@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from regrade.host.snapshots import MAX_FILES, files_in
 from regrade.inputs.paths import absolute
 from regrade.inputs.project_file import FILE_NAME
 from regrade.suites.replay.graders.changes import MAX_FILE_BYTES, is_test
+from regrade.suites.replay.graders.code import syntax_tree
 
 USUAL_FUNCTION = "evaluation_function"
 USUAL_FILE = "evaluation.py"
@@ -126,11 +126,10 @@ def _grading_functions(file: Path) -> Iterator[str]:
         if file.stat().st_size > MAX_FILE_BYTES:
             return
         source = file.read_bytes()
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
     except OSError:
         return
-    except (SyntaxError, ValueError, RecursionError):
+    tree = syntax_tree(source)
+    if tree is None:
         # It may be written for a newer Python than ours.
         if f"\ndef {USUAL_FUNCTION}(".encode() in b"\n" + source:
             yield USUAL_FUNCTION

@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,7 +11,7 @@ from pathlib import Path
 from regrade.host import repository
 from regrade.host.git import git_bytes
 from regrade.host.snapshots import differing, files_in
-from regrade.suites.replay.graders.code import code_of, is_source
+from regrade.suites.replay.graders.code import code_of, is_source, syntax_tree
 from regrade.suites.replay.graders.inside import tracing
 from regrade.suites.replay.graders.settings import GraderSettings
 
@@ -91,10 +90,8 @@ def _file_changes(name: str, source: bytes, hunks: str) -> FileChanges:
     touched |= written
     code = {number for number, line in enumerate(changes.source, 1) if re.match(r"\s*[^\s#]", line)}
     written &= code
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    tree = syntax_tree(source)
+    if tree is None:
         changes.untraced = len(written)
         return changes
     for node in ast.walk(tree):

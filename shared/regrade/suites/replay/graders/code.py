@@ -72,6 +72,15 @@ def is_source(name: str) -> bool:
     return bool(_SOURCE.search(name))
 
 
+def syntax_tree(source: str | bytes) -> ast.Module | None:
+    """Parse a grader's Python without its warnings. None if our own Python cannot read it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
 def _committed(checkout: Checkout, commit: str, kept: Snapshots, candidate: Path) -> Path:
     tree = repository.resolve(checkout.top, commit, "tree")
     if tree is None:
@@ -127,11 +136,8 @@ def _check_adapter(file: str, commit: str, own: Path, candidate: Path) -> None:
 
 def _decides(source: str) -> bool:
     """Whether the code could work out a mark itself, and not only pass one on."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return any(isinstance(node, _DECISIONS) for node in ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError):
-        return True
+    tree = syntax_tree(source)
+    return tree is None or any(isinstance(node, _DECISIONS) for node in ast.walk(tree))
 
 
 def _functions(source: str) -> set[str]:

@@ -12,7 +12,6 @@ from contextlib import (
     suppress,
 )
 from pathlib import Path
-from typing import Any
 
 from regrade.engine.access import Endpoint
 from regrade.engine.http import Http
@@ -84,17 +83,18 @@ async def _server(
 ) -> Grader:
     """Its replies are never cached, since nothing says what environment a command runs in."""
     checkout, given = checkout_of(settings), _given_python(settings, commit, code)
-    interpreter = None
+    interpreter, editable = None, []
     if given:
-        interpreter = _without_own_folders(checkout, environments.describe(given))
+        described = environments.describe(given)
+        interpreter = _without_own_folders(checkout, described)
+        editable = _editable(checkout, described)
+    elif settings.no_sandbox and (python := shutil.which("python3")):
+        # Outside a sandbox, the command's own Python may lead to the working tree.
+        with suppress(NoEnvironmentError):
+            editable = _editable(checkout, environments.describe(Path(python)))
     launcher = Launcher(settings, code, interpreter)
     command = str(settings.grader).partition(":")[2]
-    plan: dict[str, Any] = {"top": str(code), "folder": checkout.folder, "command": command}
-    # Outside a sandbox, the command's own Python may lead to the working tree.
-    python = given or (settings.no_sandbox and shutil.which("python3"))
-    plan["path"] = []
-    with suppress(NoEnvironmentError):
-        plan["path"] = _editable(checkout, environments.describe(Path(python))) if python else []
+    plan = {"top": str(code), "folder": checkout.folder, "command": command, "path": editable}
     url = await stack.enter_async_context(serve(launcher, plan))
     return HttpGrader(Endpoint(url, {}), wire_for(settings), http)
 
