@@ -251,3 +251,10 @@ def test_history_is_copied_for_tests_that_use_git_but_its_config_is_not(course):
     git(ann, "commit", "-q", "--allow-empty", "-m", "Work")
     course.grade("class")
     assert course.scores() == {"ann": 1}
+
+
+def test_a_supplied_program_that_a_test_runs_costs_no_marks(course, gcc):
+    course.set_tests(ECHO, {"input": ["./checker", "a"], "expected": "a"}, build="make")
+    course.student("ann", {"Makefile": MAKEFILE, "lab.c": ECHO_C, "checker": OLD_BINARY})
+    done = course.grade("class")
+    assert (done.code, course.scores(), "prebuilt" in done.out) == (3, {"ann": None}, True)

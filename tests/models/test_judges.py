@@ -147,6 +147,8 @@ OBJECT = '{"type": "object", "required": ["n"], "properties": {"n": {"type": "nu
         ("math", "9/2", "Half of 9 is 4.5.", "Either it is 4 or it is 4.5"),
         ("math", "5", "So $2 + 3 = 5$.", "x = 4, x = 5"),
         ("math", "5", r"Thus \(x = 5\)", "x >= 5"),
+        ("math", "4", "So **x = 4**", "Solving gives\nx^2 = 4"),
+        ("math", "6", "2x = 12 = 2 * 6, so\nx = 6", "2x = 6"),
         ("math", "y = 2x", "2y = 4x", "2x"),
         ("math", "1/3", "2/6", "0.333"),
         ("choice", "B", "**B**", "A"),

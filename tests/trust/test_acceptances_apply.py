@@ -47,3 +47,24 @@ def test_a_key_that_was_cut_short_is_refused(accept_then_lose, run):
     Path("accepted.jsonl").write_text(json.dumps(line | {"key": line["key"][:12]}))
     with pytest.raises(regrade.UsageError, match="32 hex digits"):
         run(ROWS)
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_with_the_cases_in_another_order(run, grader, in_file):
+    if in_file:
+        Path("regrade.toml").touch()
+    cases = [{"answer": each, "feedback": "", "mark": 0} for each in "ab"]
+    run([submission(grade=0, cases=cases)])
+    regrade.accept("f", ids="s0")
+    grader.answer = saying(lambda _: False)
+    reordered = [submission(grade=0, cases=cases[::-1])]
+    assert run(reordered).exit_code == 1
+    regrade.revoke("f", ids="s0")
+    assert run(reordered).exit_code == 0
+
+
+def test_a_name_in_other_capitals_is_refused(accept_then_lose, run):
+    Path("regrade.toml").touch()
+    accept_then_lose()
+    with pytest.raises(regrade.UsageError, match="Spell the name in one way"):
+        run(ROWS, eval_function_name="F")

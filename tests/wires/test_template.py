@@ -158,6 +158,7 @@ def test_a_mistake_in_the_table_is_named_before_any_request(replay, grader, old,
     assert (done.code, named in done.err, grader.bodies) == (2, True, []), done.err
 
 
-def test_a_slip_in_a_parameters_name_is_refused(replay, own_format):
-    done = replay([submission(grade_params={"a_tol": 0.1})])
+@pytest.mark.parametrize("name", ["a_tol", "leeway"])
+def test_a_slip_in_a_parameters_name_is_refused(replay, own_format, name):
+    done = replay([submission(grade_params={name: 0.1})])
     assert (done.code, "no sampled request has $params.atol" in done.err) == (2, True)

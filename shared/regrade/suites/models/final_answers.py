@@ -22,6 +22,8 @@ _INITIAL = re.compile(r"(?<=[a-z] )([F-Z])\. (?=[A-Z][a-z])")
 _PRAISE = re.compile(r"(?:right|correct|final)[.!]?")
 _IS = re.compile(r"\b(?:is|are|equals)\b:?")
 _EQUALS = re.compile(r"(?<![<>!=])=")
+_UNKNOWN = r"(?<![A-Za-z\\])[A-Za-z](?![A-Za-z])"
+_WORKS_ON_UNKNOWN = re.compile(rf"{_UNKNOWN} ?[-+*/^²³]|(?:\d|[\w)] ?[-+*/^] ?){_UNKNOWN}")
 # A line with one of these may offer several answers, or deny the one that it ends with.
 _HEDGE = re.compile(r"\b(?:or|and|if|not|no|never|unless)\b|n't|[;?]|[,&].{0,9}=", re.I)
 _GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3})+(?:\.\d+)?")
@@ -30,12 +32,12 @@ _GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3})+(?:\.\d+)
 def final_expression(text: str, as_value: bool = False) -> str:
     """What the last \\boxed holds; else what follows "answer is" or "####"; else the last line.
 
-    With `as_value`, `x = 2 + 3 = 5` gives 5.
+    With `as_value`, `x = 2 + 3 = 5` gives 5. `x^2 = 4` stays whole: it has yet to be solved.
     """
     found = _stated(text)
     if found is None:
         found = _conclusion(text.strip().rpartition("\n")[2], _IS)
-    if as_value and "=" in found:
+    if as_value and "=" in found and not _is_unsolved(found):
         found = _conclusion(found, _EQUALS).replace("$", "").replace("\\)", "").replace("\\]", "")
     found = found.strip("* ").removesuffix(".").strip("* ").removeprefix("\\$")
     if _GROUPED_NUMBER.fullmatch(found.strip("$")):
@@ -64,6 +66,12 @@ def _announced_choice(text: str) -> str | None:
 
 def _first_line(text: str) -> str:
     return text.strip("* \t\r\n").partition("\n")[0]
+
+
+def _is_unsolved(line: str) -> bool:
+    """Whether the last side to hold an unknown, before the value, does arithmetic on it."""
+    sides = [side for side in _EQUALS.split(line)[:-1] if re.search(_UNKNOWN, side)]
+    return bool(sides and _WORKS_ON_UNKNOWN.search(sides[-1]))
 
 
 def _conclusion(line: str, separator: re.Pattern[str]) -> str:

@@ -19,6 +19,7 @@ from regrade.suites.replay.expected import LATENCY_KEY, Accepted
 
 FILE_NAME = "accepted.jsonl"
 FORMAT_VERSION = 1
+_ABOUT = ("why", "group", "run", "when", "any_order")
 
 Entries = dict[str, dict[str, Any]]
 """As in a ledger: by request key."""
@@ -32,6 +33,7 @@ class _Line(Struct, omit_defaults=True, kw_only=True):
     group: str = ""
     run: str = ""
     when: str = ""
+    any_order: str = ""
     format_version: int
 
 
@@ -39,8 +41,13 @@ def read(folder: Path, function: str) -> Entries:
     """The function's entries in the folder's file, if there is one."""
     entries = {}
     for line in _lines(folder / FILE_NAME):
+        if line.function != function and line.function.casefold() == function.casefold():
+            raise UsageError(
+                f"{folder / FILE_NAME} has acceptances for {line.function}, which would not apply"
+                f" to {function}. Spell the name in one way."
+            )
         if line.function == function:
-            about = {"why": line.why, "group": line.group, "run": line.run, "when": line.when}
+            about = {name: getattr(line, name) for name in _ABOUT}
             entries[line.key] = msgspec.to_builtins(line.expects) | about
     return entries
 
@@ -58,7 +65,7 @@ def amend(
             key=key,
             expects=msgspec.convert(entry, Accepted).without_words(),
             format_version=FORMAT_VERSION,
-            **{name: entry.get(name, "") for name in ("why", "group", "run", "when")},
+            **{name: entry.get(name, "") for name in _ABOUT},
         )
     if put or dropped:
         with write_whole(path, private=False) as stream:

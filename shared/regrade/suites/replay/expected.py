@@ -64,7 +64,7 @@ class Expected(Struct, array_like=True, omit_defaults=True, gc=False):
     fields: dict[str, Any] = {}
     """The recorded reply's other fields, where the source has them."""
     accepted_under: str = ""
-    """The key of `accepted`, if that is the request's former key."""
+    """The key of `accepted`, if that is not the request's own."""
 
     @property
     def recorded(self) -> Marking | None:

@@ -50,6 +50,12 @@ class Request(Struct, frozen=True, array_like=True, gc=False):
         """Names the request, in any run and on any wire."""
         return request_key(self.response, self.answer, _digest(self.params))
 
+    @property
+    def key_in_any_order(self) -> str:
+        """Names it whatever the order of its cases. It is empty with fewer than two."""
+        digest = _digest_in_any_order(self.params)
+        return request_key(self.response, self.answer, digest) if digest else ""
+
     def exact(self) -> Values:
         """Parse it so that numbers keep their spelling. Show the values with `text`."""
         return Values(*map(jsontext.parse_exact, (self.response, self.answer, self.params)))
@@ -85,3 +91,12 @@ def quoted(value: Any, most: int = 40) -> str:
 @lru_cache(maxsize=1024)
 def _digest(params: str) -> bytes:
     return hashlib.sha256(params.encode()).digest()
+
+
+@lru_cache(maxsize=8192)
+def _digest_in_any_order(params: str) -> bytes:
+    parsed = jsontext.parse_exact(params)
+    cases = parsed.get("cases")
+    if not isinstance(cases, list) or len(cases) < 2:
+        return b""
+    return _digest(jsontext.exact(parsed | {"cases": sorted(cases, key=jsontext.exact)}))

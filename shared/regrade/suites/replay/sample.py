@@ -14,7 +14,6 @@ from regrade.engine.ports import newest_entries
 from regrade.engine.run import Run
 from regrade.engine.suite import Sampling
 from regrade.errors import UsageError
-from regrade.inputs import jsontext
 from regrade.probes import words_in
 from regrade.stats.noise import MAX_CALLS
 from regrade.suites.replay import aspects
@@ -81,7 +80,26 @@ def lead(settings: ReplaySettings, sampling: Sampling) -> list[ReplayJob]:
     return ready
 
 
-def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict[str, Any]]:
+class _Acceptances:
+    def __init__(self, entries: dict[str, dict[str, Any]]) -> None:
+        self.entries = entries
+        self._in_any_order = {
+            entry["any_order"]: key for key, entry in entries.items() if entry.get("any_order")
+        }
+
+    def other_key(self, key: str, groups: list[Submissions]) -> str:
+        """The key of the request's acceptance, if that was made with its cases in another order."""
+        if not self.entries or key in self.entries:
+            return ""
+        for group in groups:
+            if group.former_key in self.entries:
+                return group.former_key
+        if not self._in_any_order:
+            return ""
+        return self._in_any_order.get(groups[0].request.key_in_any_order, "")
+
+
+def _acceptances(settings: ReplaySettings, sampling: Sampling) -> _Acceptances:
     def read(function: str) -> dict[str, dict[str, Any]]:
         ledger = sampling.store.ledger("acceptances", function)
         if ledger.unconfirmed:
@@ -93,22 +111,18 @@ def _acceptances(settings: ReplaySettings, sampling: Sampling) -> dict[str, dict
     sampling.notes["acceptances"] = len(entries)
     if LATENCY_KEY in entries:
         sampling.notes["accepted_ms"] = entries[LATENCY_KEY].get("ms") or 0.0
-    return entries
+    return _Acceptances(entries)
 
 
-def _job(key: str, groups: list[Submissions], acceptances: dict[str, dict[str, Any]]) -> ReplayJob:
-    former_key = ""
-    if acceptances and key not in acceptances:
-        former_key = next(
-            (each.former_key for each in groups if each.former_key in acceptances), ""
-        )
-    entry = acceptances.get(former_key or key)
+def _job(key: str, groups: list[Submissions], acceptances: _Acceptances) -> ReplayJob:
+    other_key = acceptances.other_key(key, groups)
+    entry = acceptances.entries.get(other_key or key)
     accepted = msgspec.convert(entry, Accepted) if entry else None
     records = []
     for group in groups:
         expected = group.recorded
         if accepted:
-            expected = replace(expected, accepted=accepted, accepted_under=former_key)
+            expected = replace(expected, accepted=accepted, accepted_under=other_key)
         records.append(Record(group.ids[0], expected, group.area, tuple(group.ids[1:])))
     first = groups[0]
     return Job(first.request, records, key, traits.facets(first), fault=first.fault)
@@ -142,11 +156,11 @@ def _needing_no_baseline(
 def _fitting_template(settings: ReplaySettings, made: Iterable[ReplayJob]) -> Iterator[ReplayJob]:
     from regrade.suites.replay.wires.template import TemplateWire
 
-    names: set[str] = set()
+    params: set[str] = set()
     for job in made:
-        names.update(jsontext.fields(job.request.params))
+        params.add(job.request.params)
         yield job
-    TemplateWire(settings).check_params(names)
+    TemplateWire(settings).check_params(params)
 
 
 def _had_baseline(run: Run) -> bool:

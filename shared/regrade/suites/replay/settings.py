@@ -174,6 +174,6 @@ def _wordless(entries: accepted_file.Entries) -> accepted_file.Entries:
     """Only what judging needs, since settings are shown in reports."""
     return {
         key: msgspec.to_builtins(msgspec.convert(entry, Accepted).without_words())
-        | {"when": entry.get("when", "")}
+        | {name: entry[name] for name in ("when", "any_order") if entry.get(name)}
         for key, entry in entries.items()
     }

@@ -44,7 +44,7 @@ class Leftovers:
     """What an earlier build may have made, by path."""
 
     programs: set[str] = field(default_factory=set)
-    """Compiled programs that tests run. Only a new build can supply them."""
+    """The project's own compiled program. Only a new build can supply it."""
     compiled: list[str] = field(default_factory=list)
     """Any other compiled code."""
     scripts: list[str] = field(default_factory=list)
@@ -59,6 +59,7 @@ class Copier:
         # `grade verify` keeps its runs beside the solution.
         self._skipped = {*outputs, ".regrade"}
         self._prebuilt = [project.inside(pattern) for pattern in project.options.prebuilt]
+        self._own_program = project.inside(project.name)
         programs = [test.input[0] for test in project.tests if "/" in test.input[0]]
         self._programs = {project.inside(path) for path in (project.name, *programs)}
 
@@ -90,7 +91,7 @@ class Copier:
                         modified = STALE_NS
                         if not compiled:
                             leftovers.scripts.append(path)
-                        elif path in self._programs:
+                        elif path == self._own_program:
                             leftovers.programs.add(path)
                             continue
                         else:

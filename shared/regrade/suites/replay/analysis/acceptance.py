@@ -172,6 +172,8 @@ def decide(
         elif key not in decision.entries and seen.new:
             accepted = Accepted.of(seen.new)
             decision.entries[key] = entry(accepted, group or in_groups[0], seen.example)
+            if seen.result.request and (alias := seen.result.request.key_in_any_order):
+                decision.entries[key]["any_order"] = alias
             decision.doubts += _doubts(seen)
     _count_settled(view, decision)
     if LATENCY_GROUP in groups:

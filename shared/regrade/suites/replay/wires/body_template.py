@@ -36,8 +36,8 @@ class BodyTemplate:
             raise ValueError(f'expected JSON, such as {{"x": "$response"}} ({error})') from None
         jsontext.check_depth(parsed)
         self._used: set[str] = set()
-        self.params: set[str] = set()
-        """The parameters that it names one by one."""
+        self.param_paths: set[paths.JsonPath] = set()
+        """What it takes from the parameters. An empty path is all of them."""
         self._shape = self._with_slots(parsed)
         if "response" not in self._used:
             raise ValueError('it has no "$response", so no student\'s response would be sent')
@@ -63,7 +63,7 @@ class BodyTemplate:
         self._used.add(name)
         path = paths.parse(whole[2] or "")
         if name == "params":
-            self.params.update(path[:1])
+            self.param_paths.add(path)
         return _Slot(name, path)
 
 

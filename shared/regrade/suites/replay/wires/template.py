@@ -1,6 +1,6 @@
 """Any JSON grader's format, as the `[wire]` table of regrade.toml describes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -10,7 +10,6 @@ from regrade.engine.http import JSON_HEADERS, Response
 from regrade.engine.settings import about, validate
 from regrade.errors import UsageError
 from regrade.inputs import jsontext
-from regrade.inputs.spelling import did_you_mean
 from regrade.suites.replay.marking import Marking
 from regrade.suites.replay.request import Request
 from regrade.suites.replay.wires import paths
@@ -87,11 +86,19 @@ class TemplateWire:
             fields=dict(paths.beside(reply, self._paths.values())),
         )
 
-    def check_params(self, in_sample: set[str]) -> None:
-        """Refuse a slip in a parameter's name, by which no request would carry it."""
-        for name in sorted(self._body.params - in_sample):
-            if hint := did_you_mean(name, sorted(in_sample - self._body.params)):
-                raise UsageError(f"wire: body: no sampled request has $params.{name}{hint}")
+    def check_params(self, sampled: Iterable[str]) -> None:
+        """Refuse a parameter that no request has while another goes unsent: it may be a slip."""
+        absent, present = set(self._body.param_paths), set()
+        for params in map(jsontext.parse_exact, sampled):
+            absent = {path for path in absent if paths.find(params, path) is None}
+            present |= {name for name, value in params.items() if value not in (None, {}, [])}
+        sent = self._body.param_paths - absent
+        unsent = sorted(present - {path[0] for path in sent if path})
+        if absent and unsent and () not in sent:
+            raise UsageError(
+                f"wire: body: no sampled request has $params.{'.'.join(min(absent))}, and"
+                f" {', '.join(unsent[:10])} would go unsent. Mend the name, or remove it."
+            )
 
     def _found(self, key: str, reply: Any) -> Any:
         return paths.find(reply, self._paths[key]) if key in self._paths else None
